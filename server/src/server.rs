@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deltawire_engine::Engine;
+use deltawire_engine::{Engine, Options};
 use deltawire_proto::spark::connect::spark_connect_service_server::SparkConnectServiceServer;
 use deltawire_syntax::connect::MAX_PLAN_BYTES;
 use futures::Stream;
@@ -82,8 +82,9 @@ impl Server {
     where
         C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
     {
-        let folder = warehouse.to_owned();
-        let engine = queries.spawn(async move { Engine::open(&folder, cache_bytes).await }).await?;
+        let options =
+            Options { warehouse: warehouse.to_owned(), cache_bytes, ..Options::default() };
+        let engine = queries.spawn(async move { Engine::open(&options).await }).await?;
         let engine =
             engine.map_err(|cause| format!("cannot open the warehouse {warehouse}: {cause}"))?;
         let sessions = Arc::new(Sessions::new(engine, session_timeout));

@@ -10,11 +10,11 @@ use deltawire_types::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-use crate::Session;
 use crate::catalog::{self, Catalog, TableName};
 use crate::execution::Executor;
 use crate::held::Memory;
 use crate::views::Views;
+use crate::{Identity, Options, Session};
 
 pub struct Engine {
     pub(crate) storage: Storage,
@@ -29,9 +29,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// `cache_bytes` is the memory that the caches and checkpoints of all sessions may hold.
-    pub async fn open(warehouse: &str, cache_bytes: usize) -> Result<Arc<Self>> {
-        let (storage, warehouse) = (Storage::new(), Location::parse(warehouse)?);
+    pub async fn open(options: &Options) -> Result<Arc<Self>> {
+        let storage = Storage::new();
+
+        let warehouse = Location::parse(&options.warehouse)?;
         let catalog = catalog::open(&storage, &warehouse).await?;
         Ok(Arc::new(Self {
             storage,
@@ -39,15 +40,15 @@ impl Engine {
             catalog,
             executor: Executor::new(),
             global_views: Views::default(),
-            cache_memory: Memory::new(cache_bytes),
+            cache_memory: Memory::new(options.cache_bytes),
             column_statistics: column_statistics::Cache::default(),
             tables: Tables::new(),
             names_in_creation: Mutex::default(),
         }))
     }
 
-    pub fn new_session(self: &Arc<Self>, user: &str) -> Arc<Session> {
-        Arc::new(Session::new(Arc::clone(self), user))
+    pub fn new_session(self: &Arc<Self>, identity: Arc<Identity>) -> Arc<Session> {
+        Arc::new(Session::new(Arc::clone(self), identity))
     }
 
     /// The place that may hold a Delta table, with its cached snapshot.

@@ -12,12 +12,12 @@ use crate::catalog::{DEFAULT_CATALOG, DEFAULT_DATABASE};
 use crate::observation::Observations;
 use crate::resolve::Resolver;
 use crate::views::Views;
-use crate::{Engine, Output, Settings, statements};
+use crate::{Engine, Identity, Output, Settings, statements};
 
 /// Its methods need a multi-threaded Tokio runtime with large stacks.
 pub struct Session {
     engine: Arc<Engine>,
-    user: String,
+    identity: RwLock<Arc<Identity>>,
     settings: Settings,
     database: RwLock<String>,
     pub(crate) views: Views,
@@ -26,11 +26,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(engine: Arc<Engine>, user: &str) -> Self {
+    pub(crate) fn new(engine: Arc<Engine>, identity: Arc<Identity>) -> Self {
         let settings = Settings::new(&engine.warehouse);
         Self {
             engine,
-            user: user.to_owned(),
+            identity: RwLock::new(identity),
             settings,
             database: RwLock::new(DEFAULT_DATABASE.to_owned()),
             views: Views::default(),
@@ -43,13 +43,22 @@ impl Session {
     pub fn fork(&self) -> Arc<Self> {
         Arc::new(Self {
             engine: Arc::clone(&self.engine),
-            user: self.user.clone(),
+            identity: RwLock::new(self.identity()),
             settings: self.settings.clone(),
             database: RwLock::new(self.database()),
             views: self.views.clone(),
             caches: self.caches.clone(),
             variables: self.variables.clone(),
         })
+    }
+
+    pub fn identity(&self) -> Arc<Identity> {
+        Arc::clone(&self.identity.read())
+    }
+
+    /// The user stays, but each request's token may name other groups.
+    pub fn set_identity(&self, identity: Arc<Identity>) {
+        *self.identity.write() = identity;
     }
 
     pub fn settings(&self) -> &Settings {
@@ -122,7 +131,7 @@ impl Session {
                 .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("last_win")),
             time_zone: deltawire_functions::TimeZone::parse(&settings.time_zone_name())?,
             query_time_micros: chrono::Utc::now().timestamp_micros(),
-            user: self.user.clone(),
+            user: self.identity().user.clone(),
             catalog: DEFAULT_CATALOG.to_owned(),
             database: self.database(),
         })

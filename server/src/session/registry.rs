@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use deltawire_engine::Engine;
+use deltawire_engine::{Engine, Identity};
 use deltawire_types::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -53,7 +53,8 @@ impl Sessions {
         if let Some(session) = state.find(&key, caller)? {
             return Ok(session);
         }
-        let engine = self.engine.new_session(caller.user);
+        let identity = Identity { user: caller.user.to_owned(), ..Identity::default() };
+        let engine = self.engine.new_session(Arc::new(identity));
         let session = Arc::new(Session::new(caller.user, caller.session_id, engine));
         state.open.insert(key, Open { session: Arc::clone(&session), last_used: Instant::now() });
         tracing::debug!(user = caller.user, session = caller.session_id, "session opened");
