@@ -4,13 +4,12 @@ import os
 import subprocess
 import sys
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.measure import Case
+from bench.measure import Case, Options, Workload
 from tests.harness.paths import REPOSITORY
 from tests.harness.server import Server
 
@@ -23,12 +22,10 @@ IMPORTS = {
 FIRST_ROW = "print(SparkSession.builder.getOrCreate().sql('SELECT 1').collect()[0][0])"
 
 
-def cases(options: Namespace) -> Iterator[Case[Any]]:
+def cases(options: Options) -> Iterator[Case[Any]]:
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "warehouse")) as server:
         print(server.log(), end="", file=sys.stderr)
-        for case in all_cases(server, Path(folder)):
-            if not options.only or case.name in options.only:
-                yield case
+        yield from all_cases(server, Path(folder))
 
 
 def all_cases(server: Server, folder: Path) -> Iterator[Case[Any]]:
@@ -66,3 +63,6 @@ def select_ones(session: Any) -> list[object]:
 
 def check(expected: object, answer: object) -> None:
     assert answer == expected, f"got {answer!r:.200}"
+
+
+WORKLOAD = Workload("The Python client", cases, charted=False)

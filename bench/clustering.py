@@ -1,7 +1,6 @@
 """Two columns clustered on a Hilbert curve, beside the Z-order of `deltalake` in this process."""
 
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,10 @@ import duckdb
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from bench.measure import Case, print_row
+from bench.measure import Case, Options, Workload
 from bench.merge import copy_table, fingerprint
 from bench.servers import deltawire_session
+from bench.tables import print_row
 from tests.harness.readers import read_with_deltalake
 
 ROWS_AT_SCALE_1 = 20_000_000
@@ -83,7 +83,7 @@ def report_small_append(spark: SparkSession, table: Path, count: int) -> None:
     )
 
 
-def cases(options: Namespace) -> Iterator[Case[Path]]:
+def cases(options: Options) -> Iterator[Case[Path]]:
     count = max(int(ROWS_AT_SCALE_1 * options.scale), FILES)
     expected = fingerprint(rows(0, count))
 
@@ -91,7 +91,7 @@ def cases(options: Namespace) -> Iterator[Case[Path]]:
         if (found := fingerprint(duckdb.from_arrow(read_with_deltalake(table)))) != expected:
             raise AssertionError(f"the count and hash of the rows are {found}, not {expected}")
 
-    if options.only and "optimize" not in options.only:
+    if not options.includes("optimize"):
         return
     with tempfile.TemporaryDirectory() as name, deltawire_session() as spark:
         original = Path(name) / "original"
@@ -108,5 +108,8 @@ def cases(options: Namespace) -> Iterator[Case[Path]]:
             check,
             lambda contender: copy_table(original, tables[contender]),
         )
-        report_files_read(spark, tables)
+        report_files_read(spark, {it: tables[it] for it in tables if options.wants(it)})
         report_small_append(spark, tables["deltawire"], count)
+
+
+WORKLOAD = Workload("Clustering", cases, charted=False)

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,9 @@ import pyarrow.parquet
 from delta import DeltaTable
 from pyspark.sql import SparkSession
 
-from bench.measure import Case
+from bench.data import tpch_tables
+from bench.measure import Ahead, Case, Options, Workload
 from bench.servers import deltawire_session
-from bench.tpch import delta_folder
 from tests.harness import tpch
 from tests.harness.readers import link_or_copy, read_with_deltalake
 
@@ -57,8 +56,8 @@ def start_afresh(originals: dict[str, Path], folder: Path, contender: str) -> No
     copy_table(originals[contender], folder / contender)
 
 
-def cases(options: Namespace) -> Iterator[Case[Path]]:
-    orders = delta_folder(options.scale) / "orders"
+def cases(options: Options) -> Iterator[Case[Path]]:
+    orders = tpch_tables(options.scale) / "orders"
     duck = tpch.duckdb_over(tpch.parquet_folder(options.scale))
     duck.sql(CHANGES).create("changes")
     expected = fingerprint(duck.sql(MERGED))
@@ -89,3 +88,6 @@ def cases(options: Namespace) -> Iterator[Case[Path]]:
                 check,
                 partial(start_afresh, {"deltawire": ours, "deltalake": orders}, place),
             )
+
+
+WORKLOAD = Workload("MERGE of 1% of orders", cases, [Ahead("deltalake", 1.5, "rewrite")])

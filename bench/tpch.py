@@ -1,53 +1,54 @@
-"""The 22 queries of TPC-H through PySpark, on the same Delta tables, beside Sail."""
+"""The 22 queries of TPC-H through PySpark, on the same Delta tables."""
 
-import shutil
-from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-import deltalake
+import duckdb
 import pyarrow as pa
-import pyarrow.dataset
 from pyspark.sql import SparkSession
 
-from bench.measure import Case
-from bench.servers import deltawire_session, sail_session
+from bench.data import duckdb_over, right_answer, tpch_tables
+from bench.measure import Ahead, Case, Options, Workload
+from bench.servers import sessions
 from tests.harness import tpch
 
 
-def delta_folder(scale: float) -> Path:
-    """The tables, made once. `deltalake` writes them, so that their layout favours neither side."""
-    source = tpch.parquet_folder(scale)
-    folder = source.with_name("delta")
-    if not folder.exists():
-        unfinished = folder.with_suffix(".partial")
-        shutil.rmtree(unfinished, ignore_errors=True)
-        for name in tpch.TABLES:
-            rows = pyarrow.dataset.dataset(source / f"{name}.parquet").scanner().to_reader()
-            deltalake.write_deltalake(unfinished / name, rows)
-        unfinished.rename(folder)
-    return folder
+def create_views(spark: SparkSession, tables: Path) -> None:
+    for table in tables.iterdir():
+        spark.read.format("delta").load(str(table)).createOrReplaceTempView(table.name)
 
 
 def ask(spark: SparkSession, sql: str) -> pa.Table:
     return spark.sql(sql).toArrow()
 
 
-def cases(options: Namespace) -> Iterator[Case[pa.Table]]:
-    tables = delta_folder(options.scale)
-    duck = tpch.duckdb_over(tpch.parquet_folder(options.scale))
-    with deltawire_session() as ours, sail_session() as sail:
-        sessions = {"deltawire": ours, "pysail": sail}
-        for spark in sessions.values():
-            for name in tpch.TABLES:
-                spark.read.format("delta").load(str(tables / name)).createTempView(name)
-        for number in tpch.QUERY_NUMBERS:
-            if options.only and f"q{number}" not in options.only:
-                continue
-            sql = tpch.query_text(number)
-            yield Case(
-                f"q{number}",
-                {name: partial(ask, spark, sql) for name, spark in sessions.items()},
-                partial(tpch.check_answer, sql, expected=pa.table(duck.sql(sql))),
-            )
+def ask_duckdb(duck: duckdb.DuckDBPyConnection, sql: str) -> pa.Table:
+    return pa.table(duck.sql(sql))
+
+
+def askers(sparks: Mapping[str, SparkSession], sql: str) -> dict[str, Callable[[], pa.Table]]:
+    return {name: partial(ask, spark, sql) for name, spark in sparks.items()}
+
+
+def checker(tables: Path, sql: str) -> Callable[[pa.Table], None]:
+    return partial(tpch.check_answer, sql, expected=right_answer(tables, sql))
+
+
+def queries(options: Options) -> dict[str, str]:
+    numbers = (number for number in tpch.QUERY_NUMBERS if options.includes(f"q{number}"))
+    return {f"q{number}": tpch.query_text(number) for number in numbers}
+
+
+def cases(options: Options) -> Iterator[Case[pa.Table]]:
+    tables = tpch_tables(options.scale)
+    duck = duckdb_over(tables)
+    with sessions(options, "sail", "spark") as sparks:
+        for spark in sparks.values():
+            create_views(spark, tables)
+        for name, sql in queries(options).items():
+            contenders = askers(sparks, sql) | {"duckdb": partial(ask_duckdb, duck, sql)}
+            yield Case(name, contenders, checker(tables, sql))
+
+
+WORKLOAD = Workload("TPC-H", cases, [Ahead("sail", 2)], summed=True)

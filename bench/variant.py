@@ -1,13 +1,12 @@
 """Reads fields of the same documents from a shredded variant, a plain variant and JSON text."""
 
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 
 from pyspark.sql import SparkSession
 
-from bench.measure import Case
+from bench.measure import Case, Options, Workload
 from bench.servers import deltawire_session
 
 DOCUMENTS_AT_SCALE_1 = 2_000_000
@@ -57,7 +56,7 @@ def check(expected: object, found: object) -> None:
         raise AssertionError(f"the answer is {found}, not {expected}")
 
 
-def cases(options: Namespace) -> Iterator[Case[object]]:
+def cases(options: Options) -> Iterator[Case[object]]:
     count = max(int(DOCUMENTS_AT_SCALE_1 * options.scale), CITIES)
     expected = {
         "number": sum(row % 10 for row in range(count)),
@@ -67,6 +66,8 @@ def cases(options: Namespace) -> Iterator[Case[object]]:
     with tempfile.TemporaryDirectory() as folder, deltawire_session() as spark:
         write_tables(spark, folder, count)
         for case, query in QUERIES.items():
-            if not options.only or case in options.only:
-                readers = {table: partial(answer, spark, query, folder, table) for table in READERS}
-                yield Case(case, readers, partial(check, expected[case]))
+            readers = {table: partial(answer, spark, query, folder, table) for table in READERS}
+            yield Case(case, readers, partial(check, expected[case]))
+
+
+WORKLOAD = Workload("Shredded variants", cases, charted=False)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -50,7 +50,9 @@ SETTINGS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.session.timeZone": "UTC",
-    # Tables are tiny, so the cost is in scheduling tasks and compiling code, not in rows.
+}
+# The judge's tables are tiny, so the cost is in scheduling tasks and compiling code, not in rows.
+FOR_TINY_TABLES = {
     "spark.sql.shuffle.partitions": "1",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.wholeStage": "false",
@@ -97,13 +99,17 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def submit_command(folder: Path, port: int, full_jit: bool) -> list[str]:
+def submit_command(
+    folder: Path, port: int, tuning: Mapping[str, str], master: str, full_jit: bool
+) -> list[str]:
     java_options = ["-Duser.timezone=UTC", "-XX:ReservedCodeCacheSize=512m"]
     # With a full heap it exits, where it would otherwise leave every client hanging.
     java_options += ["-XX:+UseParallelGC", "-XX:+ExitOnOutOfMemoryError"]
     if not full_jit:
         java_options += ["-XX:TieredStopAtLevel=1"]
-    settings = SETTINGS | {
+    settings = {
+        **SETTINGS,
+        **tuning,
         "spark.connect.grpc.binding.port": str(port),
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.local.dir": str(folder / "scratch"),
@@ -112,7 +118,7 @@ def submit_command(folder: Path, port: int, full_jit: bool) -> list[str]:
     return [
         str(SPARK_HOME / "bin" / "spark-submit"),
         *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
-        *("--master", "local[2]"),
+        *("--master", master),
         *("--driver-memory", "4g"),
         *("--driver-class-path", os.pathsep.join(map(str, fetch_jars()))),
         *("--driver-java-options", " ".join(java_options)),
@@ -131,8 +137,10 @@ def wait_until_listening(process: subprocess.Popen[bytes], port: int, log: Path)
 
 
 @contextmanager
-def running_judge(port: int = 0, full_jit: bool = False) -> Iterator[str]:
-    """Runs the judge with an empty warehouse, and yields its URL."""
+def running_spark(
+    tuning: Mapping[str, str], master: str = "local[2]", port: int = 0, full_jit: bool = False
+) -> Iterator[tuple[str, int]]:
+    """Runs Spark with an empty warehouse, and yields its URL and its process id."""
     port = port or free_port()
     environment = os.environ | {
         "SPARK_HOME": str(SPARK_HOME),
@@ -142,17 +150,24 @@ def running_judge(port: int = 0, full_jit: bool = False) -> Iterator[str]:
     }
     with tempfile.TemporaryDirectory(prefix="deltawire-judge-") as name:
         folder = Path(name)
-        command, log = submit_command(folder, port, full_jit), folder / "spark.log"
+        command, log = submit_command(folder, port, tuning, master, full_jit), folder / "spark.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
                 command, cwd=folder, env=environment, stdout=output, stderr=output
             )
         try:
             wait_until_listening(process, port, log)
-            yield f"sc://127.0.0.1:{port}"
+            yield f"sc://127.0.0.1:{port}", process.pid
         finally:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def running_judge(port: int = 0, full_jit: bool = False) -> Iterator[str]:
+    """Runs the judge, and yields its URL."""
+    with running_spark(FOR_TINY_TABLES, port=port, full_jit=full_jit) as (url, _):
+        yield url
 
 
 def judge_at(url: str | None) -> AbstractContextManager[str]:

@@ -71,14 +71,14 @@ WIDER_FILTERS = {
 }
 
 
-def parquet_files() -> list[Path]:
-    """TABLE.parquet for each table, made once."""
-    folder = CACHE / "tpcds" / f"scale-{SCALE:g}" / "parquet"
+def parquet_files(scale: float = SCALE) -> list[Path]:
+    """TABLE.parquet for each table, made once for each scale."""
+    folder = CACHE / "tpcds" / f"scale-{scale:g}" / "parquet"
     if not folder.exists():
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         generator = Path(sys.executable).with_name("tpcgen-cli")
-        arguments = ["--quiet", f"--scale-factor={SCALE}", f"--output-dir={partial}"]
+        arguments = ["--quiet", f"--scale-factor={scale}", f"--output-dir={partial}"]
         subprocess.run([generator, "tpcds", "parquet", *arguments], check=True)
         partial.rename(folder)
     return sorted(file for file in folder.iterdir() if file.stem != "dbgen_version")
@@ -99,13 +99,17 @@ def queries() -> dict[str, str]:
     return found
 
 
+def with_ties_broken(sql: str, columns: int) -> str:
+    """Sorts by all columns last, so that only one order and one cut by LIMIT are right."""
+    positions = "".join(f", {position + 1}" for position in range(columns))
+    return re.sub(r"(?i)( limit \d+)?$", rf"{positions}\1", sql, count=1)
+
+
 def summarise(spark: SparkSession, sql: str) -> dict[str, str | int]:
     """The columns, the row count, and a digest of the rows with their doubles rounded."""
     schema, ordered = spark.sql(sql).schema, sql_is_ordered(sql)
     if ordered:
-        # All columns break the ties, so that only one order and one cut by LIMIT are right.
-        positions = "".join(f", {position + 1}" for position in range(len(schema)))
-        sql = re.sub(r"(?i)( limit \d+)?$", rf"{positions}\1", sql, count=1)
+        sql = with_ties_broken(sql, len(schema))
     rows = [
         row_text(f"{value:.9g}" if isinstance(value, float) else value for value in row)
         for row in spark.sql(sql).collect()
