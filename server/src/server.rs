@@ -87,8 +87,8 @@ impl Server {
         let engine = queries.spawn(async move { Engine::open(&options).await }).await?;
         let engine =
             engine.map_err(|cause| format!("cannot open the warehouse {warehouse}: {cause}"))?;
+        let journal = WriteJournal::open(&engine)?;
         let sessions = Arc::new(Sessions::new(engine, session_timeout));
-        let journal = WriteJournal::open(warehouse)?;
 
         let (stopping, writes) = (CancellationToken::new(), TaskTracker::new());
         let sweeps = futures::future::join(

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use deltawire_delta::column_statistics;
 use deltawire_delta::{Table, Tables};
-use deltawire_storage::{Location, Storage};
+use deltawire_storage::{Location, Storage, Store};
 use deltawire_types::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
@@ -30,8 +30,7 @@ pub struct Engine {
 
 impl Engine {
     pub async fn open(options: &Options) -> Result<Arc<Self>> {
-        let storage = Storage::new();
-
+        let storage = Storage::configured(&options.storage)?;
         let warehouse = Location::parse(&options.warehouse)?;
         let catalog = catalog::open(&storage, &warehouse).await?;
         Ok(Arc::new(Self {
@@ -49,6 +48,11 @@ impl Engine {
 
     pub fn new_session(self: &Arc<Self>, identity: Arc<Identity>) -> Arc<Session> {
         Arc::new(Session::new(Arc::clone(self), identity))
+    }
+
+    /// A folder of the warehouse for the server's own files.
+    pub fn own_folder(&self, name: &str) -> Result<Store> {
+        self.storage.store(&self.warehouse.join(name)?)
     }
 
     /// The place that may hold a Delta table, with its cached snapshot.

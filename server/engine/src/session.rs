@@ -27,7 +27,7 @@ pub struct Session {
 
 impl Session {
     pub(crate) fn new(engine: Arc<Engine>, identity: Arc<Identity>) -> Self {
-        let settings = Settings::new(&engine.warehouse);
+        let settings = Settings::new(&engine.warehouse, engine.storage.clone());
         Self {
             engine,
             identity: RwLock::new(identity),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use deltawire_functions::TimeZone;
-use deltawire_storage::Location;
+use deltawire_storage::{Location, Storage};
 use deltawire_types::{Error, ErrorKind, Result};
 use parking_lot::RwLock;
 
@@ -113,11 +113,12 @@ const BESIDE_RESULTS: [&str; 7] = [
 pub struct Settings {
     given: RwLock<BTreeMap<String, String>>,
     warehouse: String,
+    storage: Storage,
 }
 
 impl Settings {
-    pub(crate) fn new(warehouse: &Location) -> Self {
-        Self { given: RwLock::default(), warehouse: warehouse.to_string() }
+    pub(crate) fn new(warehouse: &Location, storage: Storage) -> Self {
+        Self { given: RwLock::default(), warehouse: warehouse.to_string(), storage }
     }
 
     /// The value that was set, or else the default.
@@ -133,9 +134,15 @@ impl Settings {
     }
 
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        self.storage.refuse_override(key)?;
         check(key, value)?;
         self.given.write().insert(key.to_owned(), value.to_owned());
         Ok(())
+    }
+
+    /// Refuses a reader's or writer's options that are the operator's to set.
+    pub(crate) fn refuse_overrides(&self, options: &deltawire_types::Options) -> Result<()> {
+        options.iter().try_for_each(|(name, _)| self.storage.refuse_override(name))
     }
 
     pub fn unset(&self, key: &str) -> Result<()> {
@@ -164,7 +171,12 @@ impl Settings {
         let mut given = self.all();
         given.retain(|key, _| !self.bears_on_results(key));
         given.extend(kept.clone());
-        Self { given: RwLock::new(given), warehouse: self.warehouse.clone() }
+        self.with_given(given)
+    }
+
+    fn with_given(&self, given: BTreeMap<String, String>) -> Self {
+        let (warehouse, storage) = (self.warehouse.clone(), self.storage.clone());
+        Self { given: RwLock::new(given), warehouse, storage }
     }
 
     fn bears_on_results(&self, key: &str) -> bool {
@@ -204,7 +216,7 @@ impl Settings {
 
 impl Clone for Settings {
     fn clone(&self) -> Self {
-        Self { given: RwLock::new(self.all()), warehouse: self.warehouse.clone() }
+        self.with_given(self.all())
     }
 }
 

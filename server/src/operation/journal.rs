@@ -6,15 +6,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
-use deltawire_storage::{Location, Put, Storage, Store};
+use deltawire_engine::Engine;
+use deltawire_storage::{Put, Store};
 use deltawire_types::Result;
 use uuid::Uuid;
 
 use crate::errors::{already_started, parse_id};
 use crate::session::Session;
 
-/// The last part is the version of the format, which is one empty file for each write.
+/// The last part is the version of the format, which is one file for each write. Only its name counts.
 const FOLDER: &str = "_started_writes/v1";
 /// Clients give up after minutes.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -24,15 +24,15 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 pub struct WriteJournal(Store);
 
 impl WriteJournal {
-    pub fn open(warehouse: &str) -> Result<Self> {
-        Storage::new().store(&Location::parse(warehouse)?.join(FOLDER)?).map(Self)
+    pub fn open(engine: &Engine) -> Result<Self> {
+        engine.own_folder(FOLDER).map(Self)
     }
 
     /// Succeeds once for each operation, also across servers that share the warehouse.
     pub async fn claim(&self, session: &Session, operation: Uuid) -> Result<()> {
         let user = crc32fast::hash(session.user.as_bytes());
         let path = self.0.path(&format!("{user:08x}.{}.{operation}", parse_id(&session.id)?))?;
-        match self.0.put_if_absent(&path, Bytes::new()).await? {
+        match self.0.put_if_absent(&path, self.0.marker()).await? {
             Put::Created => Ok(()),
             Put::AlreadyExists => Err(already_started(operation)),
         }

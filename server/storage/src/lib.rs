@@ -1,8 +1,11 @@
 //! Locations, scoped object stores and durable local writes.
 
+mod cloud;
 mod local;
 mod location;
+mod origin;
 mod store;
 
+pub use cloud::OUTCOME_UNKNOWN;
 pub use location::{Location, decode_uri_path, encode_uri_path};
 pub use store::{Put, Storage, Store};

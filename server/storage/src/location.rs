@@ -5,12 +5,15 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use deltawire_types::{Error, ErrorKind, Result};
 use object_store::path::Path;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-const LOCAL_ORIGIN: &str = "file://";
+use crate::origin::{Bucket, Origin, Service};
+
+const LONGEST_KEY: usize = 1024;
 
 /// What `java.net.URI` refuses in a path, and `:`, which could pass for the end of a scheme.
 const ESCAPED_IN_URI: &AsciiSet = &CONTROLS
@@ -32,10 +35,10 @@ const ESCAPED_IN_URI: &AsciiSet = &CONTROLS
     .add(b'}');
 
 /// An absolute place, without `.`, `..` or a trailing slash. It prints as Spark prints it:
-/// `file:/data/two words`.
+/// `file:/data/two words`, or `s3a://bucket/two words`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
-    origin: &'static str,
+    origin: Origin,
     path: Path,
 }
 
@@ -46,12 +49,12 @@ impl Location {
         if text.is_empty() {
             return Err(invalid(text, "it is empty"));
         }
-        let path = without_origin(text)?;
-        if path.starts_with('/') {
-            return Self::local(path);
+        let (origin, path) = split_origin(text)?;
+        if origin.is_some() || path.starts_with('/') {
+            return Self::new(origin.unwrap_or(Origin::Disk), path);
         }
         let base = std::env::current_dir().map_err(|cause| invalid(text, cause))?;
-        Self::local(&format!("{}/{path}", base.to_string_lossy()))
+        Self::new(Origin::Disk, &format!("{}/{path}", base.to_string_lossy()))
     }
 
     /// Whether a user's path stands on its own, needing no folder to start from.
@@ -61,23 +64,33 @@ impl Location {
 
     /// A place below this one. `relative` is not unescaped, and may hold several parts.
     pub fn join(&self, relative: &str) -> Result<Self> {
-        Ok(Self { origin: self.origin, path: normalize(&format!("/{}/{relative}", self.path))? })
+        Self::new(self.origin.clone(), &format!("/{}/{relative}", self.path))
     }
 
     /// Reads a percent-encoded path from a Delta log: absolute, or relative to this location.
+    /// Only a path with a scheme can lead to another store.
     pub fn resolve(&self, uri: &str) -> Result<Self> {
-        let path = decode_uri_path(without_origin(uri)?)?;
-        if path.starts_with('/') { Self::local(&path) } else { self.join(&path) }
+        let (origin, path) = split_origin(uri)?;
+        let path = decode_uri_path(path)?;
+        match origin {
+            Some(origin) => Self::new(origin, &path),
+            None if path.starts_with('/') => Self::new(self.origin.clone(), &path),
+            None => self.join(&path),
+        }
     }
 
     /// The percent-encoded absolute form, which [`Self::resolve`] reads.
     pub fn to_uri(&self) -> String {
-        format!("file:/{}", encode_uri_path(self.path.as_ref()))
+        format!("{}/{}", self.prefix(), encode_uri_path(self.path.as_ref()))
     }
 
-    /// Names the object store, such as `file://`.
+    /// Names the object store, such as `file://` or `s3://bucket`, alike for all its spellings.
     pub fn origin(&self) -> &str {
-        self.origin
+        self.bucket().map_or("file://", |bucket| &bucket.canonical)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.origin == Origin::Disk
     }
 
     /// The path inside the object store.
@@ -88,7 +101,7 @@ impl Location {
     /// Another path of the same object store.
     #[must_use]
     pub fn with_path(&self, path: Path) -> Self {
-        Self { origin: self.origin, path }
+        Self { origin: self.origin.clone(), path }
     }
 
     pub fn parent(&self) -> Option<Self> {
@@ -100,14 +113,25 @@ impl Location {
         self.origin == other.origin && other.path.prefix_matches(&self.path)
     }
 
-    fn local(absolute: &str) -> Result<Self> {
-        Ok(Self { origin: LOCAL_ORIGIN, path: normalize(absolute)? })
+    pub(crate) fn bucket(&self) -> Option<&Arc<Bucket>> {
+        match &self.origin {
+            Origin::Disk => None,
+            Origin::Cloud(bucket) => Some(bucket),
+        }
+    }
+
+    fn new(origin: Origin, absolute: &str) -> Result<Self> {
+        Ok(Self { path: normalize(&origin, absolute)?, origin })
+    }
+
+    fn prefix(&self) -> &str {
+        self.bucket().map_or("file:", |bucket| &bucket.spelling)
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "file:/{}", self.path)
+        write!(f, "{}/{}", self.prefix(), self.path)
     }
 }
 
@@ -128,17 +152,38 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
     })
 }
 
-fn without_origin(text: &str) -> Result<&str> {
-    let Some((scheme, rest)) = split_scheme(text) else { return Ok(text) };
-    if !scheme.eq_ignore_ascii_case("file") {
-        return Err(Error::unsupported(format_args!("the storage scheme '{scheme}'")));
+/// The store that `text` names, if it names one, and its path.
+fn split_origin(text: &str) -> Result<(Option<Origin>, &str)> {
+    let Some((scheme, rest)) = split_scheme(text) else { return Ok((None, text)) };
+    let scheme = scheme.to_ascii_lowercase();
+    let (authority, path) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("", rest),
+    };
+    if scheme == "file" {
+        if matches!(authority, "" | "localhost") && !path.is_empty() {
+            return Ok((Some(Origin::Disk), path));
+        }
+        return Err(invalid(text, "a file URL names no host"));
     }
-    let Some(with_host) = rest.strip_prefix("//") else { return Ok(rest) };
-    let path = with_host.strip_prefix("localhost").unwrap_or(with_host);
-    if path.starts_with('/') { Ok(path) } else { Err(invalid(text, "a file URL names no host")) }
+    let service = Service::of_scheme(&scheme)
+        .ok_or_else(|| Error::unsupported(format_args!("the storage scheme '{scheme}'")))?;
+    let bucket = Bucket::parse(service, &scheme, authority).ok_or_else(|| {
+        let wanted = match service {
+            Service::Azure => "a container, or CONTAINER@ACCOUNT.dfs.core.windows.net",
+            Service::S3 | Service::Google => "a bucket",
+        };
+        let reason = format!(
+            "it must start with the name of {wanted}, in lower case. Only the operator sets \
+             hosts, ports and credentials"
+        );
+        // What stands there may be a secret.
+        invalid(&format!("{scheme}://..."), reason)
+    })?;
+    Ok((Some(Origin::Cloud(Arc::new(bucket))), path))
 }
 
-fn normalize(absolute: &str) -> Result<Path> {
+fn normalize(origin: &Origin, absolute: &str) -> Result<Path> {
     let mut parts = Vec::new();
     for part in absolute.split('/') {
         match part {
@@ -147,7 +192,17 @@ fn normalize(absolute: &str) -> Result<Path> {
             part => parts.push(part),
         }
     }
-    Path::parse(parts.join("/")).map_err(|_| invalid(absolute, "it holds a control character"))
+    let key = parts.join("/");
+    if let Origin::Cloud(bucket) = origin {
+        if key.len() > LONGEST_KEY {
+            let reason = format!("an object store takes at most {LONGEST_KEY} bytes");
+            return Err(invalid(&format!("{}/{key:.100}...", bucket.spelling), reason));
+        }
+        if bucket.service == Service::Azure && key.contains('\\') {
+            return Err(invalid(absolute, "Azure would take its backslash for a slash"));
+        }
+    }
+    Path::parse(key).map_err(|_| invalid(absolute, "it holds a control character"))
 }
 
 fn invalid(path: &str, reason: impl fmt::Display) -> Error {
@@ -180,8 +235,8 @@ mod tests {
 
     #[test]
     fn bad_paths_are_refused() {
-        assert!(Location::parse("s3://bucket/t").unwrap_err().message().contains("'s3'"));
-        for text in ["", "file://host/t", "/a\nb"] {
+        assert!(Location::parse("hdfs://name/t").unwrap_err().message().contains("'hdfs'"));
+        for text in ["", "file://host/t", "/a\nb", "s3:/t", "s3://b:9000/t", "gs://a@b/t"] {
             assert_eq!(Location::parse(text).unwrap_err().condition(), "INVALID_PATH");
         }
     }

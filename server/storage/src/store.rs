@@ -1,52 +1,91 @@
 //! Handles on a folder of an object store.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use deltawire_types::Result;
+use deltawire_types::{Error, Result};
 use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::io::AsyncWriteExt;
 
 use crate::Location;
+use crate::cloud::{CloudStore, Clouds, Settings};
 use crate::local::DurableDisk;
+
+/// Up to this many files on disk are quicker to ask for one by one than to list.
+const FEW_FILES: usize = 64;
+const COPY_STEP_BYTES: usize = 16 << 20;
 
 /// Knows the object store behind each location.
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
     local: Arc<DurableDisk>,
+    clouds: Arc<Clouds>,
 }
 
 /// A folder and the object store that holds it. Every write is durable once it returns, also
 /// through [`Self::objects`], except [`Self::put_expendable`].
 #[derive(Clone, Debug)]
 pub struct Store {
-    disk: Arc<DurableDisk>,
+    objects: Arc<dyn ObjectStore>,
+    backend: Backend,
     location: Location,
+}
+
+/// Does what [`ObjectStore`] has no words for.
+#[derive(Clone, Debug)]
+enum Backend {
+    Disk(Arc<DurableDisk>),
+    Cloud(Arc<CloudStore>),
 }
 
 #[must_use]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Put {
     Created,
-    /// Perhaps by this very call: stores repeat a request whose answer was lost.
+    /// Written by another call.
     AlreadyExists,
 }
 
 impl Storage {
+    /// Reaches only the local disk.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// Also reaches the clouds, with these settings and those in the environment.
+    pub fn configured(settings: &BTreeMap<String, String>) -> Result<Self> {
+        Ok(Self { clouds: Arc::new(Clouds::new(Settings::read(settings)?)), ..Self::default() })
+    }
+
+    /// Refuses the name of a session's setting or of an option if it is the operator's to set.
+    pub fn refuse_override(&self, name: &str) -> Result<()> {
+        self.clouds.settings.refuse_override(name)
+    }
+
     pub fn store(&self, location: &Location) -> Result<Store> {
-        Ok(Store { disk: Arc::clone(&self.local), location: location.clone() })
+        let backend = match location.bucket() {
+            None => Backend::Disk(Arc::clone(&self.local)),
+            Some(bucket) => Backend::Cloud(self.clouds.store(bucket)?),
+        };
+        let objects: Arc<dyn ObjectStore> = match &backend {
+            Backend::Disk(disk) => Arc::clone(disk) as _,
+            Backend::Cloud(cloud) => Arc::clone(cloud) as _,
+        };
+        Ok(Store { objects, backend, location: location.clone() })
     }
 }
 
 impl Store {
     pub fn objects(&self) -> Arc<dyn ObjectStore> {
-        Arc::clone(&self.disk) as _
+        Arc::clone(&self.objects)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.location.is_local()
     }
 
     pub fn location(&self) -> &Location {
@@ -64,7 +103,21 @@ impl Store {
 
     /// The path that a percent-encoded path in a Delta log stands for.
     pub fn resolve(&self, uri: &str) -> Result<Path> {
-        Ok(self.location.resolve(uri)?.path().clone())
+        self.path_of(&self.location.resolve(uri)?)
+    }
+
+    /// The path of a place that a log names, which must be in this store.
+    pub fn path_of(&self, place: &Location) -> Result<Path> {
+        if place.origin() != self.location.origin() {
+            return Err(Error::unsupported(format_args!(
+                "a table with files in another store: the log of {} names {place}",
+                self.location
+            )));
+        }
+        if let (Backend::Cloud(cloud), Some(bucket)) = (&self.backend, place.bucket()) {
+            cloud.check_account(bucket)?;
+        }
+        Ok(place.path().clone())
     }
 
     /// A path of this store as messages show it.
@@ -78,46 +131,84 @@ impl Store {
     }
 
     pub async fn read_with_meta(&self, path: &Path) -> Result<Option<(Bytes, ObjectMeta)>> {
-        let Some(found) = if_found(self.disk.get(path).await)? else { return Ok(None) };
+        let Some(found) = if_found(self.objects.get(path).await)? else { return Ok(None) };
         let meta = found.meta.clone();
         Ok(Some((found.bytes().await?, meta)))
     }
 
     /// `None` if there is no such file. A folder is not a file.
     pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
-        if_found(self.disk.head(path).await)
+        if_found(self.objects.head(path).await)
     }
 
     /// Every file below `folder`, in order of path.
     pub async fn list(&self, folder: &Path) -> Result<Vec<ObjectMeta>> {
-        let mut files: Vec<_> = self.disk.list(Some(folder)).try_collect().await?;
+        let mut files: Vec<_> = self.objects.list(Some(folder)).try_collect().await?;
         files.sort_unstable_by(|left, right| left.location.cmp(&right.location));
         Ok(files)
     }
 
     /// The files and folders directly inside `folder`, in no order.
     pub async fn list_children(&self, folder: &Path) -> Result<ListResult> {
-        Ok(self.disk.list_with_delimiter(Some(folder)).await?)
+        Ok(self.objects.list_with_delimiter(Some(folder)).await?)
+    }
+
+    /// The files directly inside `folder` that sort after `after`, which need not exist, in order.
+    /// A cloud store answers with one request for each 1,000.
+    pub async fn list_after(&self, folder: &Path, after: &Path) -> Result<Vec<ObjectMeta>> {
+        let few = match &self.backend {
+            Backend::Disk(disk) => Some(disk.names_after(folder, after).await?),
+            Backend::Cloud(_) => None,
+        };
+        let mut files = Vec::new();
+        if let Some(paths) = few.filter(|paths| paths.len() <= FEW_FILES) {
+            for path in paths {
+                files.extend(self.head(&path).await?);
+            }
+        } else {
+            files = self.objects.list_with_offset(Some(folder), after).try_collect().await?;
+            files.retain(|file| file.location.parent().as_ref() == Some(folder));
+        }
+        files.sort_unstable_by(|left, right| left.location.cmp(&right.location));
+        Ok(files)
     }
 
     /// Whether any file lies below the root.
     pub async fn has_files(&self) -> Result<bool> {
-        Ok(self.disk.list(Some(self.root())).try_next().await?.is_some())
+        Ok(self.objects.list(Some(self.root())).try_next().await?.is_some())
     }
 
-    /// Whether `folder` exists, even empty.
+    /// Whether `folder` exists. Only on disk is an empty one sure to.
     pub async fn is_folder(&self, folder: &Path) -> Result<bool> {
-        Ok(self.disk.is_folder(folder).await?)
+        Ok(match &self.backend {
+            Backend::Disk(disk) => disk.is_folder(folder).await?,
+            Backend::Cloud(cloud) => cloud.is_folder(folder).await?,
+        })
+    }
+
+    /// The content of a file that only has to exist. On a cloud store it is unique, as nothing else
+    /// there tells two such files apart: their times are in whole seconds.
+    pub fn marker(&self) -> Bytes {
+        if self.is_local() { Bytes::new() } else { uuid::Uuid::new_v4().to_string().into() }
     }
 
     /// Writes or replaces a file. Readers see all of it or none.
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
-        self.disk.put(path, bytes.into()).await?;
+        self.objects.put(path, bytes.into()).await?;
         Ok(())
     }
 
+    /// A cloud store may lose its answer, and then the content tells whose the file is: so `bytes`
+    /// must be unique where that matters. After [`crate::OUTCOME_UNKNOWN`], the file may yet appear.
     pub async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<Put> {
-        match self.disk.put_opts(path, bytes.into(), PutMode::Create.into()).await {
+        match &self.backend {
+            Backend::Disk(_) => self.put_once(path, bytes).await,
+            Backend::Cloud(cloud) => cloud.put_if_absent(path, bytes).await,
+        }
+    }
+
+    async fn put_once(&self, path: &Path, bytes: Bytes) -> Result<Put> {
+        match self.objects.put_opts(path, bytes.into(), PutMode::Create.into()).await {
             Ok(_) => Ok(Put::Created),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(Put::AlreadyExists),
             Err(error) => Err(error.into()),
@@ -126,7 +217,29 @@ impl Store {
 
     /// Writes a file unless it exists, without waiting for the disk: a power cut may lose it.
     pub async fn put_expendable(&self, path: &Path, bytes: Bytes) -> Result<()> {
-        Ok(self.disk.put_expendable(path, bytes.into()).await?)
+        match &self.backend {
+            Backend::Disk(disk) => Ok(disk.put_expendable(path, bytes.into()).await?),
+            Backend::Cloud(_) => self.put_once(path, bytes).await.map(drop),
+        }
+    }
+
+    /// Copies a file of any store. Unless both are on disk its bytes pass through the server, as
+    /// the clouds' own copies are limited in size or finish later.
+    pub async fn copy_from(&self, source: &Store, from: &Path, to: &Path) -> Result<()> {
+        if self.is_local() && source.is_local() {
+            return Ok(self.objects.copy(from, to).await?);
+        }
+        // In ranges, as one request has a time limit.
+        let (size, mut copy) = (source.objects.head(from).await?.size, self.writer(to));
+        for start in (0..size).step_by(COPY_STEP_BYTES) {
+            let range = start..size.min(start + COPY_STEP_BYTES as u64);
+            copy.put(source.objects.get_range(from, range).await?).await?;
+        }
+        let failed = |cause: std::io::Error| match cause.downcast::<object_store::Error>() {
+            Ok(cause) => cause,
+            Err(cause) => object_store::Error::Generic { store: "copy", source: cause.into() },
+        };
+        Ok(copy.shutdown().await.map_err(failed)?)
     }
 
     /// Streams a file, which appears on `shutdown`. Dropping the writer leaves nothing behind.
@@ -136,17 +249,23 @@ impl Store {
 
     /// Deletes a file, if it is there.
     pub async fn delete(&self, path: &Path) -> Result<()> {
-        if_found(self.disk.delete(path).await).map(drop)
+        if_found(self.objects.delete(path).await).map(drop)
     }
 
     /// Deletes a folder unless something is in it, and tells whether it did.
     pub async fn delete_empty_folder(&self, folder: &Path) -> Result<bool> {
-        Ok(self.disk.delete_empty_folder(folder).await?)
+        match &self.backend {
+            Backend::Disk(disk) => Ok(disk.delete_empty_folder(folder).await?),
+            Backend::Cloud(_) => Ok(false),
+        }
     }
 
     /// Deletes a folder with all that is in it, if it is there.
     pub async fn delete_folder(&self, folder: &Path) -> Result<()> {
-        Ok(self.disk.delete_folder(folder).await?)
+        match &self.backend {
+            Backend::Disk(disk) => Ok(disk.delete_folder(folder).await?),
+            Backend::Cloud(cloud) => Ok(cloud.delete_folder(folder).await?),
+        }
     }
 }
 

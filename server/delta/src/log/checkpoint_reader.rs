@@ -64,7 +64,7 @@ async fn read_top(
     let folder = store.location().join(SIDECAR_FOLDER)?;
     let sidecars = contents.entry.sidecars.iter();
     let sidecars =
-        sidecars.map(|uri| Ok(folder.resolve(uri)?.path().clone())).collect::<Result<_>>()?;
+        sidecars.map(|uri| store.path_of(&folder.resolve(uri)?)).collect::<Result<_>>()?;
     Ok((contents, sidecars))
 }
 

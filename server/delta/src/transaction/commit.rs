@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use deltawire_storage::Put;
+use deltawire_storage::{OUTCOME_UNKNOWN, Put};
 use deltawire_types::{Error, ErrorKind, Result};
 use serde_json::{Map, Value};
 use uuid::Uuid;
@@ -74,9 +74,15 @@ impl Transaction {
         self.new_files.maybe_committed = true;
         let outcome = store.put_if_absent(&path, entry).await;
         self.table.note_commit();
-        if outcome == Ok(Put::Created) {
-            return Ok(true);
-        }
+        let failure = match outcome {
+            Ok(put) => {
+                self.new_files.maybe_committed = put == Put::Created;
+                return Ok(put == Put::Created);
+            }
+            // The entry may yet land, so its files stay.
+            Err(error) if error.condition() == OUTCOME_UNKNOWN => return Err(error),
+            Err(error) => error,
+        };
         let in_doubt = |doubt: &str, cause: &Error| {
             let (table, cause) = (store.location(), cause.message());
             let message = format!("Version {version} of {table} {doubt}: {cause}");
@@ -87,12 +93,10 @@ impl Transaction {
             .map_err(|cause| in_doubt("may or may not be this write", &cause))?;
         if found.is_some_and(|info| info.text("txnId") == Some(id)) {
             // A disk that fails after the entry has its name has not promised to keep it.
-            return outcome.map(|_| true).map_err(|cause| {
-                in_doubt("is this write, but may not survive a power cut", &cause)
-            });
+            return Err(in_doubt("is this write, but may not survive a power cut", &failure));
         }
         self.new_files.maybe_committed = false;
-        outcome.map(|_| false)
+        Err(failure)
     }
 
     /// The log entry that follows `last`, and its in-commit timestamp.

@@ -91,7 +91,7 @@ impl Vacuum {
             store.delete(&file.location).await?;
             // Hadoop keeps a hidden checksum beside each local file.
             match (store.locate(&file.location).parent(), file.location.filename()) {
-                (Some(folder), Some(name)) => {
+                (Some(folder), Some(name)) if store.is_local() => {
                     store.delete(folder.join(&format!(".{name}.crc"))?.path()).await
                 }
                 _ => Ok(()),

@@ -43,7 +43,10 @@ pub(super) async fn search(snapshot: &Snapshot) -> Result<Found> {
                 continue;
             }
             found.folders += 1;
-            if children.objects.is_empty() && children.common_prefixes.is_empty() {
+            if store.is_local()
+                && children.objects.is_empty()
+                && children.common_prefixes.is_empty()
+            {
                 found.empty_folders.push(folder);
             }
             found.files.extend(children.objects.into_iter().filter(|it| is_visible(&it.location)));

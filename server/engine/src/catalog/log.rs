@@ -5,7 +5,7 @@
 use std::fmt::Display;
 
 use bytes::Bytes;
-use deltawire_storage::{Put, Store};
+use deltawire_storage::{OUTCOME_UNKNOWN, Put, Store};
 use deltawire_types::{Error, ErrorKind, Result};
 use futures::TryStreamExt;
 use object_store::path::Path;
@@ -113,10 +113,12 @@ impl Log {
         let bytes =
             encode(&Entry { format: FORMAT, id: uuid::Uuid::new_v4().to_string(), change })?;
         let put = self.store.put_if_absent(&path, bytes.clone()).await;
-        if matches!(put, Ok(Put::Created)) {
-            return Ok(true);
+        match put {
+            Ok(Put::Created) => return Ok(true),
+            Err(error) if error.condition() == OUTCOME_UNKNOWN => return Err(error),
+            _ => {}
         }
-        // Our own put may have landed although the store reports a clash or a failure.
+        // A disk can fail after the entry has its name.
         match self.store.read(&path).await? {
             Some(found) => Ok(found == bytes),
             None => Err(put.err().unwrap_or_else(|| self.damaged(&path, "it is not a file"))),

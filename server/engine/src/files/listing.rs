@@ -54,7 +54,11 @@ pub async fn list(
                     file.location.prefix_match(&folder).into_iter().flatten().collect();
                 let name = file.location.filename().unwrap_or_default();
                 let wanted = name_filter.as_ref().is_none_or(|filter| filter.is_match(name));
-                if wanted && !below.iter().any(|part| is_hidden(part.as_ref())) {
+                if wanted
+                    && !below.iter().any(|part| is_hidden(part.as_ref()))
+                    // A cloud store lists the marker of a folder as an empty file.
+                    && (file.size > 0 || store.head(&file.location).await?.is_some())
+                {
                     let is_direct = below.len() == 1;
                     listed.push(Listed { file: scan_file(&file), base: base.clone(), is_direct });
                 }

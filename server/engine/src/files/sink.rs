@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use deltawire_delta::ColumnMapping;
@@ -68,7 +67,7 @@ pub async fn write(
     if existed && sink.mode == SaveMode::Overwrite {
         remove_old(&store, &new, is_dynamic).await?;
     }
-    store.put(&store.path("_SUCCESS")?, Bytes::new()).await?;
+    store.put(&store.path("_SUCCESS")?, store.marker()).await?;
     Ok(new)
 }
 

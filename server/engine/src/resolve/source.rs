@@ -32,6 +32,7 @@ impl Resolver {
         options: &Options,
         time_travel: Option<&TimeTravel>,
     ) -> Result<Relation> {
+        self.session.settings().refuse_overrides(options)?;
         if let [format, path] = name
             && FORMATS.iter().any(|known| same_name(known, format))
             && path.contains('/')
@@ -55,6 +56,7 @@ impl Resolver {
         schema: Option<&StructType>,
         options: &Options,
     ) -> Result<Relation> {
+        self.session.settings().refuse_overrides(options)?;
         let format = format
             .map(str::to_owned)
             .or_else(|| self.session.settings().get("spark.sql.sources.default"))

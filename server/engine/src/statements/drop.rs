@@ -19,7 +19,7 @@ pub(super) async fn table(session: &Session, name: &[String], if_exists: bool) -
     session.caches.remove_stored(|cached| *cached == name);
     to_the_end(async move {
         match engine.catalog.drop_table(&name).await? {
-            Some(table) => delete_if_managed(&engine, &table).await,
+            Some(table) => delete_if_managed(&engine, &table).await.map_err(files_remain),
             None if engine.catalog.drop_view(&name).await? => Ok(()),
             None if if_exists => Ok(()),
             None => Err(table_not_found(&name.parts())),
@@ -65,7 +65,7 @@ pub(super) async fn database(
         };
         let mut outcome = Ok(());
         for table in &tables {
-            outcome = outcome.and(delete_if_managed(&engine, table).await);
+            outcome = outcome.and(delete_if_managed(&engine, table).await.map_err(files_remain));
         }
         // The folder goes only if it is the database's own, and nothing else is kept in it.
         let own_folder = engine.warehouse.join(&format!("{}.db", name.database))?;
@@ -79,6 +79,10 @@ pub(super) async fn database(
         outcome
     })
     .await
+}
+
+fn files_remain(error: Error) -> Error {
+    error.adding("The table is dropped, but some of its files may remain.")
 }
 
 fn remove_view(session: &Session, name: &[String]) -> bool {

@@ -18,6 +18,7 @@ use crate::tables::delta_path;
 use crate::write::{self, Replaced, WriteOptions, evolution};
 
 pub(super) async fn run(resolver: &mut Resolver, save: &Save) -> Result<Rows> {
+    resolver.session().settings().refuse_overrides(&save.options)?;
     if save.cluster_by.is_some() && !save.partition_by.is_empty() {
         let message = "Give either clusterBy or partitionBy, not both.";
         let condition = "SPECIFY_CLUSTER_BY_WITH_PARTITIONED_BY_IS_NOT_ALLOWED";

@@ -69,6 +69,30 @@ impl DurableDisk {
         blocking(path, put).await
     }
 
+    /// The files and folders in `folder` that sort after `after`. It looks at names alone.
+    pub(crate) async fn names_after(&self, folder: &Path, after: &Path) -> Result<Vec<Path>> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        let (on_disk, parent) = (folder_on_disk(folder), folder.clone());
+        let after = after.filename().unwrap_or_default().to_owned();
+        blocking(folder, move || {
+            let entries = match std::fs::read_dir(on_disk) {
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
+                    return Ok(vec![]);
+                }
+                other => other?,
+            };
+            let mut paths = Vec::new();
+            for entry in entries {
+                let name = entry?.file_name();
+                // `object_store` takes a name with `#` for an unfinished file's.
+                let name = name.to_str().filter(|name| **name > *after && !name.contains('#'));
+                paths.extend(name.and_then(|name| Path::parse(format!("{parent}/{name}")).ok()));
+            }
+            Ok(paths)
+        })
+        .await
+    }
+
     fn stager(&self, path: &Path) -> Result<impl FnOnce() -> io::Result<Staged> + use<>> {
         let (disk, target) = (Arc::clone(&self.disk), self.reader.path_to_filesystem(path)?);
         Ok(move || Staged::create(disk, target))

@@ -140,10 +140,10 @@ async fn copy_vectors(
 }
 
 async fn copy_file(from: &Store, original: &Path, to: &Store, copy: &Path) -> Result<()> {
-    let Err(cause) = to.objects().copy(original, copy).await else { return Ok(()) };
+    let Err(cause) = to.copy_from(from, original, copy).await else { return Ok(()) };
     // The copy's error does not say which of the two files is at fault.
     Err(match from.objects().head(original).await {
-        Ok(_) => cause.into(),
+        Ok(_) => cause,
         Err(cause) => blame_vacuum(from, read_failed(from.locate(original), cause)),
     })
 }

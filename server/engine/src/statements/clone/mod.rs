@@ -33,7 +33,7 @@ pub(super) async fn run(resolver: &mut Resolver, clone: &CloneTable) -> Result<R
     match commit(resolver, clone, &source, source_name, &target).await {
         Ok(rows) => target.register(resolver, clone.mode).await.map(|()| rows),
         Err(error) => {
-            target.abandon(resolver).await;
+            target.abandon(resolver, &error).await;
             Err(error)
         }
     }
@@ -139,6 +139,11 @@ fn metadata(source: &Snapshot, old: Option<&Snapshot>, clone: &CloneTable) -> Re
 }
 
 fn refer_to_files(source: &Snapshot, transaction: &mut Transaction) -> Result<()> {
+    let (from, to) = (source.store().location(), transaction.table().location());
+    if from.origin() != to.origin() {
+        let clone = format_args!("a shallow clone of {from} in another store, at {to}");
+        return Err(Error::unsupported(clone).adding("A DEEP CLONE copies the files."));
+    }
     source.files().try_for_each(|add| transaction.push(Action::Add(absolute(source.store(), add)?)))
 }
 

@@ -58,9 +58,9 @@ impl Target {
         }
     }
 
-    pub async fn abandon(&self, resolver: &Resolver) {
+    pub async fn abandon(&self, resolver: &Resolver, failure: &Error) {
         if let Some(entry) = &self.new_entry {
-            folder::abandon(resolver.engine(), entry).await;
+            folder::abandon_after(failure, resolver.engine(), entry).await;
         }
     }
 

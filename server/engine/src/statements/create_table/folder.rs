@@ -3,8 +3,8 @@
 //! It is claimed before any file is written, so that two servers that create one name never mix
 //! their files, and a renamed table keeps its folder to itself.
 
-use deltawire_storage::Location;
-use deltawire_types::Result;
+use deltawire_storage::{Location, OUTCOME_UNKNOWN};
+use deltawire_types::{Error, Result};
 
 use super::not_empty;
 use crate::Engine;
@@ -27,8 +27,19 @@ pub(in crate::statements) async fn claim(engine: &Engine, name: &TableName) -> R
     Ok(folder)
 }
 
+/// If the table's first commit may yet land, its folder stays claimed, and the next try gets another.
+pub(in crate::statements) async fn abandon_after(
+    failure: &Error,
+    engine: &Engine,
+    table: &TableEntry,
+) {
+    if failure.condition() != OUTCOME_UNKNOWN {
+        abandon(engine, table).await;
+    }
+}
+
 /// Clears up after a new table that did not get its name.
-pub(in crate::statements) async fn abandon(engine: &Engine, table: &TableEntry) {
+async fn abandon(engine: &Engine, table: &TableEntry) {
     if let Err(error) = delete_if_managed(engine, table).await {
         tracing::warn!(%error, "the files of a table that was not created remain");
     }

@@ -63,6 +63,7 @@ pub(super) async fn create(
         return Err(Error::analysis("INVALID_PARTITION_COLUMN_DATA_TYPE", "0A000", message)
             .with("type", "\"VARIANT\""));
     }
+    resolver.session().settings().refuse_overrides(&creation.options)?;
     let given = creation.location.as_deref().or(creation.options.get("path"));
     let given = given.map(Location::parse).transpose()?;
     let path = match &creation.table {
@@ -137,7 +138,7 @@ async fn create_new(
     let entry = match write_table(resolver, creation, &entry, rows, origin).await {
         Ok(entry) => entry,
         Err(error) => {
-            folder::abandon(&engine, &entry).await;
+            folder::abandon_after(&error, &engine, &entry).await;
             return Err(error);
         }
     };

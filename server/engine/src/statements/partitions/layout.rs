@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use bytes::Bytes;
 use deltawire_delta::partition_value::{self, NULL_FOLDER_VALUE, unescape};
 use deltawire_functions::{self as functions, Context, Typed};
 use deltawire_storage::Store;
@@ -149,7 +148,7 @@ impl Layout {
             }
         }
         // Caches tell by this marker that the files have changed.
-        self.store.put(&self.store.path("_SUCCESS")?, Bytes::new()).await
+        self.store.put(&self.store.path("_SUCCESS")?, self.store.marker()).await
     }
 }
 
