@@ -8,9 +8,10 @@ services:
       dockerfile: docker/server.Dockerfile
     ports:
       - "127.0.0.1:15002:15002"
+      - "127.0.0.1:4040:4040"
     volumes:
       - data:/data
-    # The server gives running writes 30 seconds to finish.
+    # The server gives running statements 30 seconds to finish.
     stop_grace_period: 35s
 
   playground:

@@ -14,7 +14,8 @@ RUN useradd --uid 1000 --create-home deltawire && install -d -o deltawire -g del
 USER deltawire
 WORKDIR /data
 VOLUME /data
-EXPOSE 15002
+EXPOSE 15002 4040
 HEALTHCHECK --interval=10s --timeout=10s --start-period=10s \
     CMD ["deltawire", "sql", "--remote", "sc://127.0.0.1:15002", "-e", "SELECT 1"]
-CMD ["deltawire", "serve", "--listen", "0.0.0.0:15002", "--warehouse", "/data/warehouse"]
+# Whoever reaches these ports may do anything, so publish them on loopback only.
+CMD ["deltawire", "serve", "--listen", "0.0.0.0:15002", "--warehouse", "/data/warehouse", "--allow-unauthenticated"]

@@ -7,6 +7,7 @@ import pytest
 from tests.harness.judge import judge_at
 from tests.harness.readers import check_table, find_tables
 from tests.harness.server import Server, connect, disconnect
+from tests.harness.team import Team
 from tests.harness.workspace import fresh_database, set_up_client
 
 set_up_client()
@@ -108,3 +109,13 @@ def start_server(server, database, tmp_path):
             return cleanup.enter_context(private)
 
         yield start
+
+
+@pytest.fixture
+def team(server, tmp_path):
+    """Tokens for ann and bob, and for the administrator root. Start a server with its `flags`."""
+    team = Team(tmp_path / "private")
+    team.add("ann", ["analysts"])
+    team.add("bob")
+    team.add("root", administrator=True)
+    return team

@@ -84,6 +84,6 @@ def test_compose_keeps_ports_on_loopback_and_data_in_a_shared_volume():
     services = json.loads(subprocess.check_output(command, cwd=REPOSITORY))["services"]
     assert set(services) == {"server", "playground"}
     for service in services.values():
-        assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
+        assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
         assert ("data", "/data") in [(one["source"], one["target"]) for one in service["volumes"]]
         assert "\nUSER deltawire\n" in (REPOSITORY / service["build"]["dockerfile"]).read_text()

@@ -52,11 +52,10 @@ def test_a_port_in_use_is_a_clear_error(server, tmp_path):
     assert "in use" in second.stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_it_cleanly_although_a_query_runs(tmp_path, stop):
-    with subprocess.Popen(
-        serve_command(tmp_path, "localhost:0"), stdout=subprocess.PIPE
-    ) as process:
+@pytest.mark.parametrize(("stop", "grace"), [(signal.SIGINT, "300"), (signal.SIGTERM, "1")])
+def test_a_signal_ends_it_cleanly_although_a_query_runs(tmp_path, stop, grace):
+    command = [*serve_command(tmp_path, "localhost:0"), "--shutdown-grace", grace]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
             port = process.stdout.readline().decode().strip().rpartition(":")[2]
             with Client(f"localhost:{port}") as client:

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::time::Duration;
 
 use deltawire_proto::spark::connect::fetch_error_details_response as details;
 use deltawire_types::{Error, ErrorKind, Place};
@@ -51,6 +52,28 @@ pub fn cancelled(writes: bool) -> Error {
     Error::new(ErrorKind::Execution, "OPERATION_CANCELED", "HY008", message)
 }
 
+pub fn shutting_down() -> Error {
+    let message = "The server is shutting down, so the statement was not started.";
+    Error::new(ErrorKind::Execution, "OPERATION_CANCELED", "HY008", message)
+}
+
+pub fn timed_out(limit: Duration) -> Error {
+    let message = format!(
+        "The statement was cancelled after {} seconds, the server's --statement-timeout. \
+         If it writes, the table's history shows whether it had already committed.",
+        limit.as_secs()
+    );
+    Error::new(ErrorKind::Execution, "STATEMENT_TIMED_OUT", "57014", message)
+}
+
+pub fn too_many(count: usize, what: &str, flag: &str) -> Error {
+    over_limit(format!("You already have {count} {what}, which is the server's {flag}."))
+}
+
+pub fn over_limit(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Execution, "USER_LIMIT_EXCEEDED", "53400", message)
+}
+
 pub fn setting_not_found(key: &str) -> Error {
     let message = format!("The setting \"{key}\" has no value.");
     Error::new(ErrorKind::Runtime, SETTING_NOT_FOUND, "42K0I", message)
@@ -78,7 +101,9 @@ pub fn to_status(error: &Error, error_id: Option<Uuid>) -> Status {
     }
     metadata.extend(error_id.map(|id| ("errorId".to_owned(), id.to_string())));
     let info = ErrorDetails::with_error_info(reason, "org.apache.spark", metadata);
-    Status::with_error_details(Code::Internal, short_message(error), info)
+    let unknown = error.condition() == "NOT_AUTHENTICATED";
+    let code = if unknown { Code::Unauthenticated } else { Code::Internal };
+    Status::with_error_details(code, short_message(error), info)
 }
 
 pub fn to_details(error: &Error) -> details::Error {

@@ -1,36 +1,54 @@
 //! A running server: its two runtimes, its gRPC services, and its way of stopping.
 
+use std::fs::OpenOptions;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deltawire_engine::{Engine, Options};
+use deltawire_engine::Engine;
 use deltawire_proto::spark::connect::spark_connect_service_server::SparkConnectServiceServer;
 use deltawire_syntax::connect::MAX_PLAN_BYTES;
-use futures::Stream;
-use tokio::io::{AsyncRead, AsyncWrite};
+use futures::StreamExt;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 use tonic::codec::CompressionEncoding;
-use tonic::transport::server::{Connected, Router};
+use tonic::transport::server::Router;
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, HealthService};
 
+use crate::activity::{Activity, Entry};
+use crate::config::Config;
+use crate::identity::Authenticator;
+use crate::listener::Connections;
 use crate::operation::WriteJournal;
-use crate::service::Service;
+use crate::scheduler::Scheduler;
+use crate::service::{Gate, Service};
 use crate::session::Sessions;
 
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// Health and reflection decode with no limit on depth, so their size has to bound it.
 const MAX_AUXILIARY_REQUEST_BYTES: usize = 4096;
-pub const DEFAULT_CACHE_MEBIBYTES: u32 = 1024;
-pub const WRITE_GRACE: Duration = Duration::from_secs(30);
+const MAX_CALLS_PER_CONNECTION: u32 = 1024;
+/// The scheduler's limits bound the threads of statements, so Tokio's must not.
+const MAX_BLOCKING_THREADS: usize = 1 << 16;
 const CONNECTION_GRACE: Duration = Duration::from_millis(250);
+/// While stopping, a client that has gone gets no time to come back for more than this.
+const RETURN_GRACE: Duration = Duration::from_secs(1);
 
-pub fn mebibytes(count: u32) -> usize {
-    usize::try_from(u64::from(count) << 20).unwrap_or(usize::MAX)
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Creates a file that only this account can read.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }
 
 /// Queries have threads of their own, so that a busy server still answers the network.
@@ -41,10 +59,11 @@ pub struct Runtimes {
 
 impl Runtimes {
     pub fn start() -> io::Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
-            network: runtime("network", cores.div_ceil(4))?,
-            queries: runtime("query", cores)?,
+            network: (runtime("network", cores().div_ceil(4)))
+                .max_blocking_threads(MAX_BLOCKING_THREADS)
+                .build()?,
+            queries: runtime("query", cores()).build()?,
         })
     }
 
@@ -54,55 +73,90 @@ impl Runtimes {
     }
 }
 
-/// Plans are decoded on one runtime and resolved on the other, by recursion on both.
-fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
-    Builder::new_multi_thread()
-        .thread_name(name)
-        .worker_threads(threads)
-        .thread_stack_size(deltawire_proto::STACK_BYTES)
-        .enable_all()
-        .build()
+/// Plans are decoded on one runtime and run on the other, by recursion on both.
+fn runtime(name: &str, threads: usize) -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder.thread_name(name).worker_threads(threads).enable_all();
+    builder.thread_stack_size(deltawire_proto::STACK_BYTES);
+    builder
+}
+
+/// What the gRPC service and the console both work with.
+pub struct Shared {
+    pub engine: Arc<Engine>,
+    pub authenticator: Authenticator,
+    pub sessions: Sessions,
+    pub scheduler: Scheduler,
+    pub activity: Arc<Activity>,
+    pub journal: WriteJournal,
+}
+
+impl Shared {
+    /// Runs work that returns one answer and no stream, under the limits of a statement.
+    pub async fn analyse<T: Send + 'static>(
+        &self,
+        entry: Entry,
+        work: impl Future<Output = deltawire_types::Result<T>> + Send + 'static,
+    ) -> deltawire_types::Result<T> {
+        let (origin, record) = (&entry.record.origin, Arc::clone(&entry.record));
+        let work = async move {
+            record.start();
+            work.await
+        };
+        let run = async { self.scheduler.run(self.scheduler.admit(&origin.user)?, work).await };
+        let outcome = origin.stop.run_until_cancelled(run).await;
+        let outcome = outcome.unwrap_or_else(|| Err(crate::errors::cancelled(false)));
+        entry.end(&outcome);
+        outcome
+    }
 }
 
 pub struct Server {
-    serving: JoinHandle<std::result::Result<(), tonic::transport::Error>>,
+    shared: Arc<Shared>,
+    serving: JoinHandle<Result<(), tonic::transport::Error>>,
+    health: HealthReporter,
     stopping: CancellationToken,
-    writes: TaskTracker,
+    grace: Duration,
 }
 
 impl Server {
     /// Serves `connections` on the current runtime.
-    pub async fn start<C>(
-        connections: impl Stream<Item = io::Result<C>> + Send + 'static,
-        warehouse: &str,
-        session_timeout: Duration,
-        cache_bytes: usize,
+    pub async fn start(
+        connections: Connections,
+        config: &Config,
         queries: &Handle,
-    ) -> Result<Self>
-    where
-        C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
-    {
-        let options =
-            Options { warehouse: warehouse.to_owned(), cache_bytes, ..Options::default() };
+    ) -> Result<Self> {
+        let (authenticator, activity) = (Authenticator::new(config)?, Activity::new(config)?);
+        let (options, warehouse) = (config.engine_options(), &config.warehouse);
         let engine = queries.spawn(async move { Engine::open(&options).await }).await?;
         let engine =
             engine.map_err(|cause| format!("cannot open the warehouse {warehouse}: {cause}"))?;
-        let journal = WriteJournal::open(&engine)?;
-        let sessions = Arc::new(Sessions::new(engine, session_timeout));
+        let shared = Arc::new(Shared {
+            authenticator,
+            sessions: Sessions::new(Arc::clone(&engine), config),
+            scheduler: Scheduler::new(config.limits(), queries.clone()),
+            activity: Arc::new(activity),
+            journal: WriteJournal::open(&engine)?,
+            engine,
+        });
 
-        let (stopping, writes) = (CancellationToken::new(), TaskTracker::new());
-        let sweeps = futures::future::join(
-            Arc::clone(&sessions).expire_forever(),
-            journal.clone().expire_forever(),
+        let (stopping, swept) = (CancellationToken::new(), Arc::clone(&shared));
+        queries.spawn(stopping.clone().run_until_cancelled_owned(async move {
+            tokio::join!(swept.sessions.expire_forever(), swept.journal.clone().expire_forever())
+        }));
+
+        let health = HealthReporter::new();
+        health.set_serving::<SparkConnectServiceServer<Service>>().await;
+        let serving = router(&shared, &health)?.serve_with_incoming_shutdown(
+            connections.map(Ok::<_, io::Error>),
+            stopping.clone().cancelled_owned(),
         );
-        queries.spawn(stopping.clone().run_until_cancelled_owned(sweeps));
+        let grace = Duration::from_secs(config.shutdown_grace);
+        Ok(Self { shared, serving: tokio::spawn(serving), health, stopping, grace })
+    }
 
-        let service =
-            Service { sessions, journal, queries: queries.clone(), writes: writes.clone() };
-        let stop = stopping.clone().cancelled_owned();
-        let serving =
-            tokio::spawn(router(service).await?.serve_with_incoming_shutdown(connections, stop));
-        Ok(Self { serving, stopping, writes })
+    pub fn shared(&self) -> Arc<Shared> {
+        Arc::clone(&self.shared)
     }
 
     /// Returns only if serving breaks down.
@@ -110,27 +164,44 @@ impl Server {
         Ok((&mut self.serving).await??)
     }
 
-    /// Starts no new write, and waits for those that run.
-    pub async fn stop(self) -> Result<()> {
-        self.stopping.cancel();
-        self.writes.close();
-        if timeout(WRITE_GRACE, self.writes.wait()).await.is_err() {
-            tracing::warn!("abandoning {} unfinished writes", self.writes.len());
+    /// Starts nothing new, and waits for what runs. After `hurry`, it waits only for writes.
+    pub async fn stop(self, hurry: impl Future<Output = ()>) -> Result<()> {
+        let Shared { scheduler, sessions, .. } = &*self.shared;
+        scheduler.close();
+        self.health.set_not_serving::<SparkConnectServiceServer<Service>>().await;
+        self.health.set_service_status("", ServingStatus::NotServing).await;
+        let drained = async {
+            tokio::select! {
+                () = until(|| !sessions.drain(Some(RETURN_GRACE))) => {}
+                () = hurry => until(|| !sessions.drain(None)).await,
+            }
+        };
+        if timeout(self.grace, drained).await.is_err() {
+            tracing::warn!("cancelling {} unfinished statements", scheduler.unfinished());
         }
+        sessions.cancel_everything();
+        let _ = timeout(RETURN_GRACE, until(|| scheduler.unfinished() == 0)).await;
+        self.stopping.cancel();
         // Idle clients may never answer the goodbye, so their silence is no failure.
         timeout(CONNECTION_GRACE, self.serving).await.map_or(Ok(()), |outcome| Ok(outcome??))
     }
 }
 
-async fn router(service: Service) -> Result<Router> {
-    let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<SparkConnectServiceServer<Service>>().await;
+pub async fn until(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+fn router(shared: &Arc<Shared>, health: &HealthReporter) -> Result<Router> {
+    let health = HealthService::from_health_reporter(health.clone());
+    let health = tonic_health::pb::health_server::HealthServer::new(health);
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(deltawire_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let connect = SparkConnectServiceServer::new(service)
+    let connect = SparkConnectServiceServer::new(Service(Arc::clone(shared)))
         .accept_compressed(CompressionEncoding::Gzip)
         .max_decoding_message_size(MAX_PLAN_BYTES);
     let small = MAX_AUXILIARY_REQUEST_BYTES;
@@ -138,7 +209,8 @@ async fn router(service: Service) -> Result<Router> {
         .initial_stream_window_size(8 << 20)
         .initial_connection_window_size(32 << 20)
         .max_frame_size(1 << 20)
-        .add_service(connect)
+        .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+        .add_service(Gate::new(connect, Arc::clone(shared)))
         .add_service(health.max_decoding_message_size(small))
         .add_service(reflection().build_v1()?.max_decoding_message_size(small))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(small)))

@@ -109,6 +109,15 @@ class Server(Process):
         """HOST:PORT, for a gRPC channel."""
         return self.url.removeprefix("sc://")
 
+    @property
+    def port(self) -> int:
+        return int(self.url.rpartition(":")[2])
+
+    @property
+    def console(self) -> str:
+        """The console's URL."""
+        return cast(str, re.findall(r"the console is at (https?://[\d.:]+)", self.log())[-1])
+
     def start(self) -> Self:
         super().start()
         self.command[-1] = self.address
@@ -119,8 +128,8 @@ class Server(Process):
         self.kill()
         self.start()
 
-    def connect(self) -> SparkSession:
-        self._sessions.append(connect(self.url))
+    def connect(self, url: str | None = None) -> SparkSession:
+        self._sessions.append(connect(url or self.url))
         return self._sessions[-1]
 
     def __exit__(self, *_: object) -> None:
@@ -133,3 +142,12 @@ def disconnect(spark: SparkSession, server_is_up: bool = True) -> None:
     if not server_is_up:
         spark.client.set_retry_policies([])
     spark.stop()
+
+
+def failure_to_start(warehouse: Path, *arguments: str) -> str:
+    """What a server prints when it refuses to start."""
+    command = [str(server_binary()), "serve", "--warehouse", str(warehouse)]
+    command += ["--listen", "127.0.0.1:0", *arguments]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    assert ended.returncode in (1, 2) and not ended.stdout, ended
+    return ended.stderr

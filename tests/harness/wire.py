@@ -18,7 +18,9 @@ EXECUTE_PLAN = "/spark.connect.SparkConnectService/ExecutePlan"
 class Client:
     """One session. It names the server-side session only once `observed` is set."""
 
-    def __init__(self, address: str, user: str = "ann", session_id: str | None = None):
+    def __init__(
+        self, address: str, user: str = "ann", session_id: str | None = None, token: str = ""
+    ):
         # A window that does not grow, so that a stalled reader stops the server early.
         options = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
         self.channel = grpc.insecure_channel(address, options)
@@ -26,6 +28,7 @@ class Client:
         self.user = user
         self.session_id = session_id or str(uuid.uuid4())
         self.observed: str | None = None
+        self.metadata = [("authorization", f"Bearer {token}")] if token else []
 
     def __enter__(self) -> Self:
         return self
@@ -40,7 +43,8 @@ class Client:
         return kind(session_id=self.session_id, user_context={"user_id": self.user}, **fields)
 
     def call(self, method: str, **fields: Any) -> Any:
-        return getattr(self.stub, method)(self.request(method, **fields), wait_for_ready=True)
+        request = self.request(method, **fields)
+        return getattr(self.stub, method)(request, wait_for_ready=True, metadata=self.metadata)
 
     def observe(self) -> None:
         self.observed = self.call("Config", operation={"get_all": {}}).server_side_session_id

@@ -12,6 +12,8 @@ const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const STALENESS_LIMIT: &str = "spark.databricks.delta.stalenessLimit";
 const PROGRESS_INTERVAL: &str = "spark.connect.progress.reportInterval";
 const WAREHOUSE: &str = "spark.sql.warehouse.dir";
+const MAX_SETTINGS: usize = 10_000;
+const MAX_SETTING_BYTES: usize = 16 << 20;
 
 /// What a setting may be set to.
 enum Rule {
@@ -136,7 +138,16 @@ impl Settings {
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
         self.storage.refuse_override(key)?;
         check(key, value)?;
-        self.given.write().insert(key.to_owned(), value.to_owned());
+        let mut given = self.given.write();
+        let others = given.iter().filter(|(other, _)| *other != key);
+        let (count, bytes) = others.fold((1, key.len() + value.len()), |(count, bytes), other| {
+            (count + 1, bytes + other.0.len() + other.1.len())
+        });
+        if count > MAX_SETTINGS || bytes > MAX_SETTING_BYTES {
+            let message = "A session holds at most 10,000 settings, of 16 MiB together.";
+            return Err(Error::new(ErrorKind::Execution, "USER_LIMIT_EXCEEDED", "53400", message));
+        }
+        given.insert(key.to_owned(), value.to_owned());
         Ok(())
     }
 

@@ -8,9 +8,12 @@ use hyper_util::rt::TokioIo;
 use tokio::runtime::Handle;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::server::{DEFAULT_CACHE_MEBIBYTES, Result, Server, WRITE_GRACE, mebibytes};
+use crate::config::Config;
+use crate::listener::Connection;
+use crate::server::{Result, Server, until};
 
 const PIPE_BYTES: usize = 1 << 20;
+const BACKGROUND_GRACE: Duration = Duration::from_secs(30);
 
 pub struct Embedded {
     server: Server,
@@ -20,13 +23,11 @@ pub struct Embedded {
 impl Embedded {
     pub async fn start(warehouse: &str, queries: &Handle) -> Result<(Self, Channel)> {
         let (accept, connections) = mpsc::unbounded();
-        let cache_bytes = mebibytes(DEFAULT_CACHE_MEBIBYTES);
-        // Its one session lasts as long as the process, however long the prompt waits.
-        let server =
-            Server::start(connections, warehouse, Duration::MAX, cache_bytes, queries).await?;
+        let config = Config::embedded(warehouse);
+        let server = Server::start(Box::pin(connections), &config, queries).await?;
         let connector = tower::service_fn(move |_| {
             let (near, far) = tokio::io::duplex(PIPE_BYTES);
-            let accepted = accept.unbounded_send(Ok(far));
+            let accepted = accept.unbounded_send(Box::new(far) as Connection);
             let stopped = |_| io::Error::other("the embedded server has stopped");
             std::future::ready(accepted.map(|()| TokioIo::new(near)).map_err(stopped))
         });
@@ -38,13 +39,9 @@ impl Embedded {
     /// Also waits for what commits left to the background, as a table that only short runs write
     /// would otherwise never get its checkpoints.
     pub async fn stop(self) -> Result<()> {
-        self.server.stop().await?;
-        let idle = async {
-            while self.queries.metrics().num_alive_tasks() > 0 {
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-        };
-        if tokio::time::timeout(WRITE_GRACE, idle).await.is_err() {
+        self.server.stop(std::future::ready(())).await?;
+        let idle = until(|| self.queries.metrics().num_alive_tasks() == 0);
+        if tokio::time::timeout(BACKGROUND_GRACE, idle).await.is_err() {
             tracing::warn!("abandoning unfinished background work");
         }
         Ok(())

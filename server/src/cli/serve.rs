@@ -1,80 +1,98 @@
 //! `deltawire serve`: a server on a port, until a signal.
 
 use std::io::{self, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::time::Duration;
+use std::net::SocketAddr;
 
 use tokio::runtime::Handle;
-use tonic::transport::server::TcpIncoming;
 
-use super::DEFAULT_WAREHOUSE;
-use crate::server::{DEFAULT_CACHE_MEBIBYTES, Result, Server, mebibytes};
+use super::signals::{Signal, Signals};
+use crate::config::Config;
+use crate::console;
+use crate::listener::{self, Listener, Tls};
+use crate::server::{Result, Server};
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// Where to listen; port 0 picks a free port
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:15002")]
-    listen: String,
-    /// The folder of the catalog and of managed tables
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_WAREHOUSE)]
-    warehouse: String,
-    /// End a session after this long without a request
-    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
-    session_timeout: u64,
-    /// The memory for cached rows and checkpoints, of all sessions together
-    #[arg(long, value_name = "MIB", default_value_t = DEFAULT_CACHE_MEBIBYTES)]
-    cache_memory: u32,
-}
+const CONSOLE_PORT: u16 = 4040;
 
-pub async fn run(options: &Options, queries: &Handle) -> Result<()> {
-    let Options { listen, warehouse, session_timeout, cache_memory } = options;
-    let listener = bind(listen).map_err(|cause| format!("cannot listen on {listen}: {cause}"))?;
-    let address = listener.local_addr()?;
-    let stop_requested = stop_signal()?;
-    let session_timeout = Duration::from_secs(*session_timeout);
-    let cache_bytes = mebibytes(*cache_memory);
-    let mut server =
-        Server::start(listener, warehouse, session_timeout, cache_bytes, queries).await?;
+pub async fn run(config: &Config, queries: &Handle) -> Result<()> {
+    allow_many_open_files();
+    let address = permitted(config, &config.listen)?;
+    let console_address = console_address(config, address)?;
+    let (tls, console_tls) = (Tls::new(config, "h2")?, Tls::new(config, "http/1.1")?);
+    let listener = Listener::bind(address)
+        .map_err(|cause| format!("cannot listen on {}: {cause}", config.listen))?;
+    let address = listener.address;
+    let mut signals = Signals::watch()?;
+    let mut server = Server::start(listener.connections(tls), config, queries).await?;
 
+    if let Some(listener) = console_address.map(bind_console).transpose()? {
+        let scheme = if console_tls.is_some() { "https" } else { "http" };
+        tracing::info!("the console is at {scheme}://{}", listener.address);
+        tokio::spawn(console::serve(listener.connections(console_tls), server.shared()));
+    }
     if cfg!(debug_assertions) {
         tracing::warn!("this build is unoptimized; build with --release for real work");
     }
     writeln!(io::stdout(), "listening on sc://{address}")?;
-    tokio::select! {
-        () = stop_requested => {}
+    let signal = tokio::select! {
+        signal = signals.next() => signal,
         outcome = server.failure() => return outcome,
-    }
+    };
     tracing::info!("shutting down");
-    server.stop().await
-}
-
-/// Takes one address of the host, so that a port in use never falls through to another.
-fn bind(listen: &str) -> io::Result<TcpIncoming> {
-    let address = listen.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-    let address = address.ok_or_else(|| io::Error::other("the host has no address"))?;
-    Ok(TcpIncoming::bind(address)?
-        .with_nodelay(Some(true))
-        .with_keepalive(Some(Duration::from_secs(60))))
-}
-
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+    let hurry = async {
+        if signal == Signal::Terminate {
+            signals.next().await;
         }
+    };
+    server.stop(hurry).await
+}
+
+fn permitted(config: &Config, address: &str) -> Result<SocketAddr> {
+    let resolved = listener::resolve(address)
+        .map_err(|cause| format!("cannot listen on {address}: {cause}"))?;
+    if resolved.ip().to_canonical().is_loopback() {
+        return Ok(resolved);
+    }
+    if !config.authenticates() && !config.allow_unauthenticated {
+        return Err(format!(
+            "{address} is not a loopback address, and whoever reaches it could read and write this \
+             account's files. Give --tokens or --jwt-keys, or else --allow-unauthenticated"
+        )
+        .into());
+    }
+    if config.authenticates() && config.tls_certificate.is_none() {
+        tracing::warn!("tokens reach {address} in clear text, unless a proxy adds TLS");
+    }
+    Ok(resolved)
+}
+
+fn console_address(config: &Config, server: SocketAddr) -> Result<Option<SocketAddr>> {
+    Ok(match config.console.as_deref() {
+        Some("off") => None,
+        Some(address) => Some(permitted(config, address)?),
+        None if server.port() == 0 => Some(server),
+        None => Some(SocketAddr::new(server.ip(), CONSOLE_PORT)),
     })
 }
 
-#[cfg(windows)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
+fn bind_console(address: SocketAddr) -> Result<Listener> {
+    let bound = Listener::bind(address).or_else(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            tracing::warn!("{address} is in use, so the console takes another port");
+            Listener::bind(SocketAddr::new(address.ip(), 0))
+        }
+        _ => Err(error),
+    });
+    bound.map_err(|cause| format!("the console cannot listen on {address}: {cause}").into())
+}
+
+/// Connections, data files and spill files together soon pass the usual soft limit of 1,024.
+fn allow_many_open_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+            tracing::debug!("cannot raise the limit on open files: {error}");
+        }
+    }
 }

@@ -1,11 +1,9 @@
 //! What one `ExecutePlan` does, from its protobuf to its last response.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
-use deltawire_engine::Observations;
+use deltawire_engine::{Observations, outline};
 use deltawire_proto::spark::connect as spark;
 use deltawire_proto::spark::connect::command::CommandType;
 use deltawire_proto::spark::connect::execute_plan_response::{
@@ -16,16 +14,18 @@ use deltawire_syntax::connect::{
     self, lower_command, lower_relation, required, schema_to_proto, storage_level,
 };
 use deltawire_syntax::plan::{Command, Plan};
-use deltawire_types::{Error, ErrorKind, Result, StructType};
-use futures::{FutureExt, TryStreamExt};
+use deltawire_types::{Result, StructType};
+use futures::TryStreamExt;
 use prost::Message;
-use tokio_util::task::TaskTracker;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::batches::{Encoded, Encoder};
-use super::{Operation, Payload, WriteJournal, metrics, progress};
-use crate::errors::panicked;
+use super::statement::{sql_of_command, sql_of_plan, sql_of_relation};
+use super::{Operation, Payload, metrics, progress};
+use crate::activity::{Kind, Record};
+use crate::errors::cancelled;
+use crate::scheduler::Place;
+use crate::server::Shared;
 use crate::session::Session;
 
 /// Below the 4 MiB that gRPC clients accept by default.
@@ -34,52 +34,87 @@ const MIN_CHUNK_BYTES: usize = 1024;
 /// Most protobuf libraries parse no more than 100 levels.
 const MAX_RETURNED_DEPTH: usize = 96;
 
-pub struct Job {
-    pub session: Arc<Session>,
-    pub operation: Arc<Operation>,
+/// How the client wants its answer.
+pub struct Delivery {
     pub chunking: spark::ResultChunkingOptions,
-    /// Set if the request could be resent to a new session.
-    pub journal: Option<WriteJournal>,
-    /// Shutting down waits for these.
-    pub writes: TaskTracker,
+    /// Whether the request could be resent to a new session.
+    pub may_be_resent: bool,
+}
+
+pub struct Job {
+    shared: Arc<Shared>,
+    session: Arc<Session>,
+    operation: Arc<Operation>,
+    delivery: Delivery,
+    place: Arc<Place>,
+    record: Arc<Record>,
 }
 
 impl Job {
-    pub async fn run(self, plan: Option<spark::Plan>) {
-        let started = Instant::now();
-        let mut writing = None;
-        let interval = self.session.engine.settings().progress_interval();
-        let work = AssertUnwindSafe(self.answer(plan, &mut writing)).catch_unwind();
-        let work = progress::reporting(&self.operation.responses, interval, work);
-        if let Some(outcome) = self.operation.stop.run_until_cancelled(work).await {
-            let outcome = outcome.unwrap_or_else(|payload| Err(panicked(payload)));
-            let condition = outcome.as_ref().err().map(Error::condition);
-            tracing::debug!(operation = %self.operation.id, condition, took = ?started.elapsed());
-            self.operation.responses.finish(outcome);
+    /// Runs `plan` in its turn, and ends the operation whatever happens.
+    pub async fn supervise(
+        shared: Arc<Shared>,
+        session: Arc<Session>,
+        operation: Arc<Operation>,
+        delivery: Delivery,
+        plan: Option<spark::Plan>,
+    ) {
+        let entry = session.begin(&shared, operation.id, operation.stop.clone(), Kind::Query);
+        entry.record.describe(|| plan.as_ref().and_then(sql_of_plan).unwrap_or_default());
+        let run = async {
+            let place = shared.scheduler.admit(&session.user)?;
+            let job = Self {
+                shared: Arc::clone(&shared),
+                session,
+                operation: Arc::clone(&operation),
+                delivery,
+                place: Arc::clone(&place),
+                record: Arc::clone(&entry.record),
+            };
+            shared.scheduler.run(place, job.run(plan)).await
+        };
+        let outcome = operation.stop.run_until_cancelled(run).await;
+        let was_cancelled = outcome.is_none();
+        let outcome = outcome.unwrap_or_else(|| Err(cancelled(operation.writes())));
+        // The record comes first, so that whoever has seen the outcome finds it there.
+        entry.end(&outcome);
+        if was_cancelled {
+            operation.cancel();
         }
+        operation.responses.finish(outcome);
     }
 
-    async fn answer(
-        &self,
-        plan: Option<spark::Plan>,
-        writing: &mut Option<TaskTrackerToken>,
-    ) -> Result<()> {
+    async fn run(self, plan: Option<spark::Plan>) -> Result<()> {
+        self.record.start();
+        let interval = self.session.engine.settings().progress_interval();
+        let work = self.record.trace.follow(self.answer(plan));
+        progress::reporting(&self.operation.responses, interval, work).await
+    }
+
+    async fn answer(&self, plan: Option<spark::Plan>) -> Result<()> {
         let session = &*self.session;
         let (plan, wanted) = match connect::Operation::open(plan)? {
-            connect::Operation::Relation(query) => (lower_relation(&query, session)?, Wanted::Rows),
+            connect::Operation::Relation(query) => {
+                self.record.describe(|| sql_of_relation(&query).unwrap_or_default());
+                (lower_relation(&query, session)?, Wanted::Rows)
+            }
             connect::Operation::Command(command) => match &command.command_type {
                 Some(CommandType::CheckpointCommand(asked)) => return self.checkpoint(asked).await,
                 Some(CommandType::RemoveCachedRemoteRelationCommand(asked)) => {
+                    self.record.describe(|| "RemoveCheckpoint");
                     let id = &required(asked.relation.as_ref(), "a checkpoint")?.relation_id;
                     session.checkpoints.lock().remove(id);
                     return Ok(());
                 }
-                _ => (lower_command(&command, session)?, Wanted::of_command(*command)),
+                _ => {
+                    self.record.describe(|| sql_of_command(&command).unwrap_or_default());
+                    (lower_command(&command, session)?, Wanted::of_command(*command))
+                }
             },
         };
+        self.record.describe(|| outline(&plan));
         let plan = session.engine.prepare(plan)?;
         if plan.as_command().is_some_and(Command::writes) {
-            *writing = Some(self.writes.token());
             self.claim_write().await?;
         }
         match wanted {
@@ -95,6 +130,7 @@ impl Job {
                 Ok(())
             }
             Wanted::Relation(query) => {
+                self.record.set_kind(Kind::Analysis);
                 session.engine.schema(&plan).await?;
                 // Given no relation, a client keeps its own, which for a query is the same.
                 let encoded = query.encode_to_vec();
@@ -111,6 +147,7 @@ impl Job {
     async fn checkpoint(&self, command: &spark::CheckpointCommand) -> Result<()> {
         let (session, responses) = (&*self.session, &self.operation.responses);
         let plan = lower_relation(required(command.relation.as_ref(), "a relation")?, session)?;
+        self.record.describe(|| format!("Checkpoint of {}", outline(&plan)));
         let level = storage_level(command.storage_level.as_ref());
         let (rows, observations) = session.engine.checkpoint(&plan, level, command.eager).await?;
         let relation_id = Uuid::new_v4().to_string();
@@ -123,16 +160,13 @@ impl Job {
     }
 
     async fn claim_write(&self) -> Result<()> {
-        if self.writes.is_closed() {
-            let message = "The server is shutting down, so the write was not started.";
-            return Err(Error::new(ErrorKind::Execution, "OPERATION_CANCELED", "HY008", message));
-        }
         self.operation.writes.store(true, Ordering::SeqCst);
         self.session.operations.claim_write(self.operation.id)?;
-        match &self.journal {
-            Some(journal) => journal.claim(&self.session, self.operation.id).await,
-            None => Ok(()),
+        self.shared.activity.note_write(&self.record)?;
+        if self.delivery.may_be_resent {
+            self.shared.journal.claim(&self.session, self.operation.id).await?;
         }
+        Ok(())
     }
 
     async fn execute(&self, plan: &Plan) -> Result<(StructType, Encoder, Observations)> {
@@ -146,12 +180,17 @@ impl Job {
         let (schema, mut encoder, observations) = self.execute(plan).await?;
         // It rides with the first batch, as clients answer each response with a request.
         let mut schema = Some(schema_to_proto(&schema));
-        let mut offset = 0;
+        let (mut offset, responses) = (0, &self.operation.responses);
         while let Some(batch) = encoder.next().await? {
             for chunk in self.chunks(&batch, offset) {
                 let payload = Payload::from(ResponseType::ArrowBatch(chunk));
-                self.operation.responses.push(Payload { schema: schema.take(), ..payload }).await;
+                // A client that reads slowly, or runs queries between rows, must hold nobody up.
+                if !responses.has_room() {
+                    self.place.stand_aside(responses.room()).await;
+                }
+                responses.push(Payload { schema: schema.take(), ..payload }).await;
             }
+            self.record.add_rows(batch.rows);
             offset += batch.rows;
         }
         metrics::send(&self.operation.responses, observations).await;
@@ -159,8 +198,9 @@ impl Job {
     }
 
     fn chunks(&self, batch: &Encoded, offset: usize) -> impl Iterator<Item = ArrowBatch> {
-        let preferred = self.chunking.preferred_arrow_chunk_size.and_then(|n| n.try_into().ok());
-        let size = if self.chunking.allow_arrow_batch_chunking {
+        let preferred =
+            self.delivery.chunking.preferred_arrow_chunk_size.and_then(|n| n.try_into().ok());
+        let size = if self.delivery.chunking.allow_arrow_batch_chunking {
             preferred.unwrap_or(MAX_CHUNK_BYTES).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES)
         } else {
             usize::MAX
@@ -187,6 +227,7 @@ impl Job {
         let mut last = None;
         let mut data_hashes = Vec::new();
         while let Some(batch @ Encoded { rows: 1.., .. }) = encoder.next().await? {
+            self.record.add_rows(batch.rows);
             data_hashes.extend(last.replace(batch.data).map(store).transpose()?);
         }
         let kind = if data_hashes.is_empty() {

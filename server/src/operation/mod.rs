@@ -1,4 +1,4 @@
-//! Running operations. Each `ExecutePlan` starts a [`Job`] on the query runtime, which fills the
+//! Running operations. Each `ExecutePlan` starts a [`Job`] through the scheduler, which fills the
 //! operation's [`Responses`]; any number of successive streams read them on the network runtime.
 
 mod batches;
@@ -8,6 +8,7 @@ mod metrics;
 mod progress;
 mod responses;
 mod size;
+pub mod statement;
 mod table;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 pub use deltawire_proto::spark::connect::get_status_response::operation_status::OperationState;
-pub use job::Job;
+pub use job::{Delivery, Job};
 pub use journal::WriteJournal;
 pub use responses::{Cursor, Payload, Responses};
 pub use table::{Operations, Started};
@@ -45,9 +46,16 @@ impl Operation {
 
     /// Whether it was still running.
     pub fn cancel(&self) -> bool {
-        let writes = self.writes.load(Ordering::SeqCst);
-        let was_running = self.responses.abort(crate::errors::cancelled(writes));
+        let was_running = self.responses.abort(crate::errors::cancelled(self.writes()));
         self.stop.cancel();
         was_running
+    }
+
+    fn writes(&self) -> bool {
+        self.writes.load(Ordering::SeqCst)
+    }
+
+    fn is_running(&self) -> bool {
+        self.responses.state() == OperationState::Running
     }
 }

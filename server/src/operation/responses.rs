@@ -86,9 +86,17 @@ impl Default for Responses {
 }
 
 impl Responses {
+    pub fn has_room(&self) -> bool {
+        self.state.lock().unsent.bytes < MAX_UNSENT_BYTES
+    }
+
+    pub async fn room(&self) {
+        self.when(|state| (state.unsent.bytes < MAX_UNSENT_BYTES).then_some(())).await;
+    }
+
     /// Waits for room.
     pub async fn push(&self, payload: Payload) {
-        self.when(|state| (state.unsent.bytes < MAX_UNSENT_BYTES).then_some(())).await;
+        self.room().await;
         self.change(|state| {
             if state.outcome.is_none() {
                 state.unsent.push_back(payload);

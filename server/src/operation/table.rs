@@ -11,8 +11,6 @@ use uuid::Uuid;
 use super::{Operation, OperationState};
 use crate::errors::{already_started, cancelled, invalid_handle};
 
-/// How long an operation waits for its client to come back.
-const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(300);
 /// What a client that never releases may leave behind in results that were sent in full.
 const MAX_DELIVERED_BYTES: usize = 64 << 20;
 const MAX_DELIVERED_OPERATIONS: usize = 256;
@@ -87,10 +85,32 @@ impl Operations {
         self.0.lock().remove(id);
     }
 
-    pub fn abandon_unattended(&self) {
+    pub fn unfinished(&self) -> usize {
+        self.0.lock().live.values().filter(|operation| operation.is_running()).count()
+    }
+
+    /// Cancels the reads whose client has been gone for longer than `patience`, or with `None` all
+    /// reads. Tells whether any operation still runs or has something to send.
+    pub fn drain(&self, patience: Option<Duration>) -> bool {
+        let is_awaited = |operation: &&Arc<Operation>| {
+            let left = operation.responses.unattended();
+            let is_wanted = patience.is_some_and(|patience| {
+                left.is_none_or(|left| !left.delivered && left.duration < patience)
+            });
+            let is_awaited = is_wanted || (operation.writes() && operation.is_running());
+            if !is_awaited {
+                operation.cancel();
+            }
+            is_awaited
+        };
+        self.0.lock().live.values().filter(is_awaited).count() > 0
+    }
+
+    /// `timeout` is how long an operation waits for its client to come back.
+    pub fn abandon_unattended(&self, timeout: Duration) {
         let mut state = self.0.lock();
         let is_abandoned = |operation: &&Arc<Operation>| {
-            operation.responses.unattended().is_some_and(|left| left.duration > UNATTENDED_TIMEOUT)
+            operation.responses.unattended().is_some_and(|left| left.duration > timeout)
         };
         let ids: Vec<_> = state.live.values().filter(is_abandoned).map(|op| op.id).collect();
         ids.into_iter().for_each(|id| state.remove(id));

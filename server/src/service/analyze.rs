@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use deltawire_engine::outline;
 use deltawire_proto::spark::connect::analyze_plan_request::{Analyze, explain};
 use deltawire_proto::spark::connect::analyze_plan_response::Result as Answer;
 use deltawire_proto::spark::connect::{self as spark, analyze_plan_response as response};
@@ -13,6 +14,8 @@ use deltawire_syntax::plan::{ExplainMode, Plan};
 use deltawire_syntax::sql;
 use deltawire_types::{Error, Result, StructType};
 
+use crate::activity::Record;
+use crate::operation::statement::sql_of_relation;
 use crate::session::Session;
 
 /// The release of Spark whose protocol and behaviour this server follows.
@@ -20,9 +23,10 @@ const SPARK_VERSION: &str = "4.2.0";
 
 pub async fn answer(
     session: Arc<Session>,
+    record: Arc<Record>,
     request: spark::AnalyzePlanRequest,
 ) -> Result<spark::AnalyzePlanResponse> {
-    let result = analyze(&session, required(request.analyze, "a known question")?).await?;
+    let result = analyze(&session, &record, required(request.analyze, "a known question")?).await?;
     Ok(spark::AnalyzePlanResponse {
         session_id: session.id.clone(),
         server_side_session_id: session.server_id.clone(),
@@ -30,14 +34,18 @@ pub async fn answer(
     })
 }
 
-async fn analyze(session: &Session, question: Analyze) -> Result<Answer> {
+async fn analyze(session: &Session, record: &Record, question: Analyze) -> Result<Answer> {
     let engine = &session.engine;
+    let lower_and_describe = |relation: &spark::Relation| {
+        record.describe(|| sql_of_relation(relation).unwrap_or_default());
+        lower_relation(relation, session).inspect(|plan| record.describe(|| outline(plan)))
+    };
     let lower = |plan| match Operation::open(plan)? {
-        Operation::Relation(relation) => lower_relation(&relation, session),
+        Operation::Relation(relation) => lower_and_describe(&relation),
         Operation::Command(_) => Err(invalid_plan("Only a relation can be analysed.")),
     };
     let lower_bare =
-        |relation: Option<spark::Relation>| lower_relation(&required(relation, "a plan")?, session);
+        |relation: Option<spark::Relation>| lower_and_describe(&required(relation, "a plan")?);
     Ok(match question {
         Analyze::Schema(of) => {
             let schema = engine.schema(&lower(of.plan)?).await?;

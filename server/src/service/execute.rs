@@ -9,19 +9,30 @@ use deltawire_proto::spark::connect::interrupt_request::{Interrupt, InterruptTyp
 use deltawire_proto::spark::connect::release_execute_request::Release;
 use deltawire_syntax::connect::{invalid_plan, required};
 use deltawire_types::{Error, Result};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
+use prost::Message;
 use uuid::Uuid;
 
-use super::{ResponseStream, Service};
-use crate::errors::{already_started, invalid_cursor, parse_id};
-use crate::operation::{Cursor, Job, Operation, OperationState, Payload, Started};
+use super::{Charge, ResponseStream};
+use crate::errors::{already_started, invalid_cursor, over_limit, parse_id};
+use crate::operation::{Cursor, Delivery, Job, Operation, OperationState, Payload, Started};
+use crate::server::Shared;
 use crate::session::Session;
 
+const MAX_TAG_BYTES: usize = 1 << 20;
+
 pub fn start(
-    service: &Service,
+    shared: &Arc<Shared>,
     session: &Arc<Session>,
     request: spark::ExecutePlanRequest,
+    charge: Arc<Charge>,
 ) -> Result<ResponseStream> {
+    // It may have arrived compressed.
+    charge.raise_to(request.encoded_len())?;
+    if request.tags.iter().map(|tag| size_of::<String>() + tag.len()).sum::<usize>() > MAX_TAG_BYTES
+    {
+        return Err(over_limit("The tags of an operation hold more than 1 MiB."));
+    }
     let (mut reattachable, mut chunking) = (false, spark::ResultChunkingOptions::default());
     for option in request.request_options.iter().filter_map(|one| one.request_option.as_ref()) {
         match option {
@@ -43,14 +54,14 @@ pub fn start(
             Started::Before(_) => return Err(already_started(id)),
         };
     let observed = request.client_observed_server_side_session_id.is_some_and(|id| !id.is_empty());
-    let job = Job {
-        session: Arc::clone(session),
-        operation: Arc::clone(&operation),
-        chunking,
-        journal: (client_id.is_some() && !observed).then(|| service.journal.clone()),
-        writes: service.writes.clone(),
-    };
-    service.queries.spawn(job.run(request.plan));
+    let job = Job::supervise(
+        Arc::clone(shared),
+        Arc::clone(session),
+        Arc::clone(&operation),
+        Delivery { chunking, may_be_resent: client_id.is_some() && !observed },
+        request.plan,
+    );
+    tokio::spawn(job.map(|()| drop(charge)));
     stream(session, operation, None)
 }
 

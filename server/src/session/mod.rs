@@ -5,20 +5,25 @@ mod registry;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
+use deltawire_engine::without_secrets;
 use deltawire_syntax::connect::Blobs;
 use deltawire_syntax::plan::HeldRows;
 use deltawire_types::{Error, Result};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use uuid::Uuid;
 
 pub use blobs::{BlobStore, MAX_BLOB_BYTES};
 pub use registry::{Caller, Sessions};
 
+use crate::activity::{Entry, Kind, Origin};
 use crate::errors;
 use crate::operation::Operations;
+use crate::server::Shared;
 
 const REMEMBERED_ERRORS: usize = 20;
 
@@ -28,6 +33,7 @@ pub struct Session {
     pub id: String,
     /// Fresh for each session, so that a client notices when its session was replaced.
     pub server_id: String,
+    pub opened: Instant,
     pub engine: Arc<deltawire_engine::Session>,
     pub operations: Operations,
     /// Shared with its clones.
@@ -52,6 +58,7 @@ impl Session {
             user: user.to_owned(),
             id: id.to_owned(),
             server_id: Uuid::new_v4().to_string(),
+            opened: Instant::now(),
             engine,
             operations: Operations::default(),
             blobs: Arc::default(),
@@ -68,10 +75,16 @@ impl Session {
         }
     }
 
+    /// Opens the record of a statement, which `stop` cancels.
+    pub fn begin(&self, shared: &Shared, id: Uuid, stop: CancellationToken, kind: Kind) -> Entry {
+        let origin = Origin { user: self.user.clone(), session: self.id.clone(), id, stop };
+        shared.activity.begin(origin, kind)
+    }
+
     /// Keeps the error for `FetchErrorDetails`, and gives its status.
     pub fn report(&self, error: Error) -> Status {
         if error.condition() == "INTERNAL_ERROR" {
-            tracing::error!(session = self.id, "{error}");
+            tracing::error!(session = self.id, "{}", without_secrets(error.message()));
         }
         let id = Uuid::new_v4();
         let status = errors::to_status(&error, Some(id));

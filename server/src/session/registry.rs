@@ -10,14 +10,15 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::Session;
-use crate::errors::{invalid_handle, parse_id};
+use crate::config::Config;
+use crate::errors::{invalid_handle, parse_id, too_many};
 
 const REMEMBERED_RELEASES: usize = 1000;
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What every request says of its session.
 pub struct Caller<'a> {
-    pub user: &'a str,
+    pub identity: Arc<Identity>,
     pub session_id: &'a str,
     /// The server-side id in the responses so far, if there were any.
     pub observed_id: Option<&'a str>,
@@ -26,6 +27,8 @@ pub struct Caller<'a> {
 pub struct Sessions {
     engine: Arc<Engine>,
     idle_timeout: Duration,
+    result_timeout: Duration,
+    most_per_user: usize,
     state: Mutex<State>,
 }
 
@@ -43,8 +46,14 @@ struct Open {
 }
 
 impl Sessions {
-    pub fn new(engine: Arc<Engine>, idle_timeout: Duration) -> Self {
-        Self { engine, idle_timeout, state: Mutex::default() }
+    pub fn new(engine: Arc<Engine>, config: &Config) -> Self {
+        Self {
+            engine,
+            idle_timeout: Duration::from_secs(config.session_timeout),
+            result_timeout: Duration::from_secs(config.result_timeout),
+            most_per_user: config.max_sessions_per_user as usize,
+            state: Mutex::default(),
+        }
     }
 
     pub fn find_or_create(&self, caller: &Caller) -> Result<Arc<Session>> {
@@ -53,12 +62,8 @@ impl Sessions {
         if let Some(session) = state.find(&key, caller)? {
             return Ok(session);
         }
-        let identity = Identity { user: caller.user.to_owned(), ..Identity::default() };
-        let engine = self.engine.new_session(Arc::new(identity));
-        let session = Arc::new(Session::new(caller.user, caller.session_id, engine));
-        state.open.insert(key, Open { session: Arc::clone(&session), last_used: Instant::now() });
-        tracing::debug!(user = caller.user, session = caller.session_id, "session opened");
-        Ok(session)
+        let engine = self.engine.new_session(Arc::clone(&caller.identity));
+        self.add(&mut state, key, Session::new(&caller.identity.user, caller.session_id, engine))
     }
 
     pub fn find(&self, caller: &Caller) -> Result<Arc<Session>> {
@@ -86,9 +91,33 @@ impl Sessions {
             let condition = "INVALID_CLONE_SESSION_REQUEST.TARGET_SESSION_ID_ALREADY_CLOSED";
             return refuse(condition, "a closed session had");
         }
-        let session = Arc::new(original.clone_as(&id));
+        self.add(&mut state, key, original.clone_as(&id))
+    }
+
+    fn add(&self, state: &mut State, key: Key, session: Session) -> Result<Arc<Session>> {
+        let open = state.open.keys().filter(|(user, _)| *user == session.user).count();
+        if open >= self.most_per_user {
+            return Err(too_many(open, "open sessions", "--max-sessions-per-user"));
+        }
+        tracing::debug!(user = session.user, session = session.id, "session opened");
+        let session = Arc::new(session);
         state.open.insert(key, Open { session: Arc::clone(&session), last_used: Instant::now() });
         Ok(session)
+    }
+
+    /// Each with the time since its last request.
+    pub fn all(&self) -> Vec<(Arc<Session>, Duration)> {
+        let state = self.state.lock();
+        state.open.values().map(|it| (Arc::clone(&it.session), it.last_used.elapsed())).collect()
+    }
+
+    /// See [`Operations::drain`](crate::operation::Operations::drain).
+    pub fn drain(&self, patience: Option<Duration>) -> bool {
+        self.all().iter().filter(|(session, _)| session.operations.drain(patience)).count() > 0
+    }
+
+    pub fn cancel_everything(&self) {
+        self.all().iter().for_each(|(session, _)| session.operations.close());
     }
 
     pub fn release(&self, caller: &Caller, allow_reconnect: bool) -> Result<Option<Arc<Session>>> {
@@ -104,11 +133,12 @@ impl Sessions {
     }
 
     /// Run this on a big stack: dropping a session drops the plans of its views.
-    pub async fn expire_forever(self: Arc<Self>) {
+    pub async fn expire_forever(&self) {
+        let interval = LONGEST_SWEEP_INTERVAL.min(self.idle_timeout.min(self.result_timeout) / 4);
         loop {
-            tokio::time::sleep(LONGEST_SWEEP_INTERVAL.min(self.idle_timeout / 4)).await;
+            tokio::time::sleep(interval).await;
             let is_expired = |_: &Key, open: &mut Open| {
-                open.session.operations.abandon_unattended();
+                open.session.operations.abandon_unattended(self.result_timeout);
                 // Requests, running operations and response streams each hold the session.
                 if Arc::strong_count(&open.session) > 1 {
                     open.last_used = Instant::now();
@@ -131,6 +161,7 @@ impl State {
         match self.open.get_mut(key) {
             Some(open) if observed.is_none_or(|id| id == open.session.server_id) => {
                 open.last_used = Instant::now();
+                open.session.engine.set_identity(Arc::clone(&caller.identity));
                 Ok(Some(Arc::clone(&open.session)))
             }
             None if self.released.contains(key) => {
@@ -147,7 +178,7 @@ impl State {
 
 impl Caller<'_> {
     fn key(&self) -> Result<Key> {
-        Ok((self.user.to_owned(), parse_id(self.session_id)?))
+        Ok((self.identity.user.clone(), parse_id(self.session_id)?))
     }
 
     fn error(&self, condition: &'static str, message: &str) -> Error {

@@ -33,7 +33,7 @@ pub use progress::{Progress, Stage, StageProgress};
 use roaring::RoaringTreemap;
 pub use snapshot::SnapshotIndex;
 pub(crate) use source::FileScan;
-pub use source::{batch_of, input_files};
+pub use source::{FileCounts, batch_of, file_counts, input_files};
 pub use table::{FileIndex, FileTable, Selection};
 
 use crate::actions::{Add, DeletionVectorDescriptor};

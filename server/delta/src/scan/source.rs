@@ -64,19 +64,36 @@ struct Piece {
     bytes: Range<u64>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct FileCounts {
+    pub read: usize,
+    pub skipped: usize,
+}
+
 /// The files that the scans of a plan read, as URIs, each once.
 pub fn input_files(plan: &Arc<dyn ExecutionPlan>) -> Vec<String> {
-    let mut files = Vec::new();
-    let mut pending = vec![plan];
+    let files = scans(plan).into_iter().flat_map(|scan| {
+        scan.selection.files.iter().map(|file| scan.spec.store.locate(&file.path).to_uri())
+    });
+    files.unique().collect()
+}
+
+pub fn file_counts(plan: &Arc<dyn ExecutionPlan>) -> FileCounts {
+    let scans = scans(plan);
+    FileCounts {
+        read: scans.iter().map(|scan| scan.selection.files.len()).sum(),
+        skipped: scans.iter().map(|scan| scan.selection.skipped).sum(),
+    }
+}
+
+fn scans(plan: &Arc<dyn ExecutionPlan>) -> Vec<&FileScan> {
+    let (mut scans, mut pending) = (Vec::new(), vec![plan]);
     while let Some(node) = pending.pop() {
         pending.extend(node.children());
         let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
-        if let Some(scan) = source.and_then(|source| source.downcast_ref::<FileScan>()) {
-            let uri = |file: &ScanFile| scan.spec.store.locate(&file.path).to_uri();
-            files.extend(scan.selection.files.iter().map(uri));
-        }
+        scans.extend(source.and_then(|source| source.downcast_ref::<FileScan>()));
     }
-    files.into_iter().unique().collect()
+    scans
 }
 
 impl FileScan {

@@ -12,38 +12,49 @@ use deltawire_types::{Result, quote_path};
 
 /// The operators of a plan as it was sent, without their expressions.
 pub(crate) fn parsed(plan: &Plan) -> String {
-    let mut text = String::new();
-    draw(&mut text, plan, "", &|plan| {
-        let mut plan = plan;
-        while let Plan::Tagged { input, .. } = plan {
-            plan = input;
-        }
-        let label = match plan {
-            Plan::Table { name, .. } => format!("Table {}", quote_path(name)),
-            Plan::TableFunction { name, .. } => format!("TableFunction {name}"),
-            Plan::Transform(transform) => variant_name(&transform.kind),
-            other => variant_name(other),
-        };
-        (label, inputs(plan))
-    });
-    text
+    within(plan, usize::MAX, &parsed_node)
+}
+
+pub(crate) fn parsed_node(plan: &Plan) -> (String, Vec<&Plan>) {
+    let plan = untagged(plan);
+    let label = match plan {
+        Plan::Table { name, .. } => format!("Table {}", quote_path(name)),
+        Plan::TableFunction { name, .. } => format!("TableFunction {name}"),
+        Plan::Transform(transform) => variant_name(&transform.kind),
+        other => variant_name(other),
+    };
+    (label, inputs(plan))
+}
+
+pub(crate) fn untagged(mut plan: &Plan) -> &Plan {
+    while let Plan::Tagged { input, .. } = plan {
+        plan = input;
+    }
+    plan
 }
 
 pub(crate) fn physical(plan: &Arc<dyn ExecutionPlan>, mode: ExplainMode) -> String {
-    let mut text = String::new();
-    draw(&mut text, without_renaming(plan), "", &|plan| {
-        let line = displayable(plan.as_ref())
-            .set_show_statistics(mode == ExplainMode::Cost)
-            .set_show_schema(mode == ExplainMode::Formatted);
-        // Spark's names tell whether all partitions share one table, or both sides are shuffled.
-        let strategy = match plan.downcast_ref::<HashJoinExec>().map(HashJoinExec::partition_mode) {
-            Some(PartitionMode::CollectLeft) => "BroadcastHashJoin as ",
-            Some(_) => "ShuffledHashJoin as ",
-            None => "",
-        };
-        (format!("{strategy}{}", line.one_line().to_string().trim_end()), plan.children())
-    });
-    text
+    within(without_renaming(plan), usize::MAX, &|plan| physical_node(plan, mode))
+}
+
+pub(crate) fn physical_within(plan: &Arc<dyn ExecutionPlan>, bytes: usize) -> String {
+    within(without_renaming(plan), bytes, &|plan| physical_node(plan, ExplainMode::Simple))
+}
+
+fn physical_node(
+    plan: &Arc<dyn ExecutionPlan>,
+    mode: ExplainMode,
+) -> (String, Vec<&Arc<dyn ExecutionPlan>>) {
+    let line = displayable(plan.as_ref())
+        .set_show_statistics(mode == ExplainMode::Cost)
+        .set_show_schema(mode == ExplainMode::Formatted);
+    // Spark's names tell whether all partitions share one table, or both sides are shuffled.
+    let strategy = match plan.downcast_ref::<HashJoinExec>().map(HashJoinExec::partition_mode) {
+        Some(PartitionMode::CollectLeft) => "BroadcastHashJoin as ",
+        Some(_) => "ShuffledHashJoin as ",
+        None => "",
+    };
+    (format!("{strategy}{}", line.one_line().to_string().trim_end()), plan.children())
 }
 
 /// Every plan ends by naming its columns by position. That is no work, and only over a join does it
@@ -65,19 +76,38 @@ pub(crate) fn statistics(plan: &Arc<dyn ExecutionPlan>) -> Result<String> {
     Ok(format!("Statistics(sizeInBytes={bytes}, rowCount={rows})"))
 }
 
+/// A tree, cut off after `bytes`. `describe` gives a node's label and its children.
+pub(crate) fn within<'a, T>(
+    root: &'a T,
+    bytes: usize,
+    describe: &impl Fn(&'a T) -> (String, Vec<&'a T>),
+) -> String {
+    let mut text = String::new();
+    draw(&mut text, bytes, root, "", describe);
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes));
+        text.push_str("…\n");
+    }
+    text
+}
+
 fn draw<'a, T>(
     text: &mut String,
+    bytes: usize,
     node: &'a T,
     indent: &str,
     describe: &impl Fn(&'a T) -> (String, Vec<&'a T>),
 ) {
+    if text.len() >= bytes {
+        return;
+    }
     let (label, children) = describe(node);
     text.extend([label.as_str(), "\n"]);
     for (position, child) in children.iter().enumerate() {
         let (branch, below) =
             if position + 1 == children.len() { ("+- ", "   ") } else { (":- ", ":  ") };
         text.extend([indent, branch]);
-        draw(text, *child, &format!("{indent}{below}"), describe);
+        draw(text, bytes, *child, &format!("{indent}{below}"), describe);
     }
 }
 

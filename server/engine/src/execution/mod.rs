@@ -104,7 +104,10 @@ impl Executor {
         let physical =
             state.query_planner().create_physical_plan(&self.optimize(plan)?, state).await?;
         let physical = in_order::limit_in_order(semi_joins::drop_repeated_keys(physical)?)?;
-        Ok(partitions::take_turns(partitions::scope_volatile_nodes(physical)?, self.cores()))
+        let physical =
+            partitions::take_turns(partitions::scope_volatile_nodes(physical)?, self.cores());
+        crate::Trace::note(&physical);
+        Ok(physical)
     }
 
     pub async fn run(&self, relation: Relation) -> Result<Output> {

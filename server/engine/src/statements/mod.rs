@@ -16,6 +16,7 @@ pub(crate) mod explain;
 mod file_table;
 mod function;
 mod generate;
+mod health;
 mod history;
 mod insert;
 mod listing;

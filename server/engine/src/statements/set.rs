@@ -5,6 +5,7 @@ use deltawire_types::Result;
 use super::listing::{listing, text};
 use crate::Settings;
 use crate::rows::Rows;
+use crate::secrets::{REDACTED, is_secret_setting};
 
 pub(super) fn set(settings: &Settings, key: Option<&str>, value: Option<&str>) -> Result<Rows> {
     let rows: Vec<_> = match key {
@@ -16,7 +17,11 @@ pub(super) fn set(settings: &Settings, key: Option<&str>, value: Option<&str>) -
             vec![[key.to_owned(), settings.get(key).unwrap_or_else(|| "<undefined>".to_owned())]]
         }
     };
-    listing([text("key"), text("value")], rows)
+    let shown = |[key, value]: [String; 2]| {
+        let hidden = is_secret_setting(&key) && settings.get(&key).is_some();
+        [key, if hidden { REDACTED.to_owned() } else { value }]
+    };
+    listing([text("key"), text("value")], rows.into_iter().map(shown))
 }
 
 /// `SET -v`.

@@ -1,0 +1,47 @@
+//! What a statement planned, noted for those who watch it.
+
+use std::sync::Arc;
+
+use datafusion::physical_plan::ExecutionPlan;
+use deltawire_delta::scan::{FileCounts, file_counts};
+use parking_lot::Mutex;
+
+use crate::execution::drawing;
+
+const MAX_PLAN_BYTES: usize = 16 << 10;
+
+tokio::task_local! {
+    static TRACE: Arc<Trace>;
+}
+
+/// It keeps text, as a plan that has run holds on to its hash tables.
+#[derive(Default)]
+pub struct Trace(Mutex<(String, FileCounts)>);
+
+impl Trace {
+    pub async fn follow<T>(self: &Arc<Self>, work: impl Future<Output = T>) -> T {
+        TRACE.scope(Arc::clone(self), work).await
+    }
+
+    /// The physical plans so far. A write may have several.
+    pub fn plans(&self) -> String {
+        self.0.lock().0.clone()
+    }
+
+    pub fn files(&self) -> FileCounts {
+        self.0.lock().1
+    }
+
+    pub(crate) fn note(plan: &Arc<dyn ExecutionPlan>) {
+        let _ = TRACE.try_with(|trace| {
+            let room = MAX_PLAN_BYTES.saturating_sub(trace.0.lock().0.len());
+            let (drawn, counts) = (drawing::physical_within(plan, room), file_counts(plan));
+            let (plans, files) = &mut *trace.0.lock();
+            if room > 0 {
+                plans.extend([if plans.is_empty() { "" } else { "\n" }, &drawn]);
+            }
+            files.read += counts.read;
+            files.skipped += counts.skipped;
+        });
+    }
+}

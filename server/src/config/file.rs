@@ -1,0 +1,65 @@
+//! The configuration file. Its keys become flags, so that both have one definition.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{CommandFactory, Parser};
+use toml::{Table, Value};
+
+use super::Config;
+use crate::server::Result;
+
+const VERSION: i64 = 1;
+
+pub fn load(path: &Path, command_line: impl Iterator<Item = OsString>) -> Result<Config> {
+    let mut table = parse(&std::fs::read_to_string(path)?)?;
+    if table.remove("version").is_some_and(|version| version.as_integer() != Some(VERSION)) {
+        return Err(format!("this build reads only version {VERSION} of the file").into());
+    }
+    let storage = table.remove("storage").map(storage).transpose()?.unwrap_or_default();
+    let mut arguments = vec![OsString::from("serve")];
+    for (key, value) in &table {
+        arguments.extend(flag(key, value)?.map(OsString::from));
+    }
+    let config = Config::try_parse_from(arguments.into_iter().chain(command_line));
+    let config = config.map_err(|error| {
+        let text = error.to_string();
+        text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
+    })?;
+    Ok(Config { storage, ..config })
+}
+
+/// The library's own message quotes the line, which may hold a secret.
+fn parse(text: &str) -> Result<Table> {
+    text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        format!("line {}: {}", before.matches('\n').count() + 1, error.message()).into()
+    })
+}
+
+fn flag(key: &str, value: &Value) -> Result<Option<String>> {
+    let command = Config::command();
+    let known =
+        command.get_arguments().find(|flag| flag.get_long() == Some(key) && key != "config");
+    let known = known.ok_or_else(|| format!("`{key}` is not a setting"))?;
+    match (known.get_action().takes_values(), value) {
+        (true, _) => Ok(Some(format!("--{key}={}", text(key, value)?))),
+        (false, Value::Boolean(on)) => Ok(on.then(|| format!("--{key}"))),
+        (false, _) => Err(format!("`{key}` must be true or false").into()),
+    }
+}
+
+fn storage(value: Value) -> Result<BTreeMap<String, String>> {
+    let Value::Table(table) = value else { return Err("`storage` must be a table".into()) };
+    table.iter().map(|(key, value)| Ok((key.clone(), text(key, value)?))).collect()
+}
+
+fn text(key: &str, value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Integer(number) => Ok(number.to_string()),
+        Value::Boolean(flag) => Ok(flag.to_string()),
+        _ => Err(format!("`{key}` must be text, a whole number, true or false").into()),
+    }
+}
