@@ -2,12 +2,13 @@
 //!
 //! A [`FileTable`] asks its [`FileIndex`] which files a query needs and plans a `source::FileScan`
 //! of them. That deals the files' bytes out to its partitions. For each piece of a Parquet file,
-//! `parquet::read` skips row groups and pages, decodes the columns that the filters need, and then
-//! decodes the other columns for the rows that passed.
+//! `parquet::read` skips row groups and pages, runs each filter on the rows that the last has left,
+//! and then decodes the other columns for the rows that passed.
 
 mod errors;
 mod filter;
 mod hidden;
+mod keys;
 mod parquet;
 mod progress;
 mod snapshot;
@@ -27,13 +28,14 @@ use deltawire_types::{Error, Result, ScalarValue, StructField, StructType};
 pub use errors::{BAD_RECORD, Tolerance, blame_vacuum, damaged, read_failed};
 use futures::stream::BoxStream;
 pub use hidden::{Hidden, METADATA_COLUMN, PLAIN_METADATA, VariantPart};
+pub use keys::{KeyCollector, KeyFilter};
 use object_store::path::Path;
 pub use parquet::{Footer, read_footer};
 pub use progress::{Progress, Stage, StageProgress};
 use roaring::RoaringTreemap;
 pub use snapshot::SnapshotIndex;
 pub(crate) use source::FileScan;
-pub use source::{FileCounts, batch_of, file_counts, input_files};
+pub use source::{FileCounts, batch_of, file_counts, input_files, with_key_filter};
 pub use table::{FileIndex, FileTable, Selection};
 
 use crate::actions::{Add, DeletionVectorDescriptor};
@@ -146,9 +148,11 @@ impl ScanSpec {
 
     /// The files of `adds`, with the bounds that their statistics give.
     pub fn select(&self, adds: &[Add], zone: Tz) -> Result<Selection> {
+        let (bounds, are_bounds_tight) = statistics::bounds(self, adds);
         Ok(Selection {
             files: adds.iter().map(|add| self.file(add, zone)).collect::<Result<_>>()?,
-            bounds: statistics::bounds(self, adds),
+            bounds,
+            are_bounds_tight,
             ..Selection::default()
         })
     }

@@ -17,6 +17,7 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{
     DynamicFilterTracking, EquivalenceProperties, Partitioning, PhysicalExprRef,
 };
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::SchedulingType;
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
@@ -30,6 +31,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::filter::{Filters, renumber};
+use super::keys::{KeyFilter, KeyTest};
 use super::{
     Format, ScanFile, ScanSpec, Selection, Stage, TextFormat, no_such_column, parquet, statistics,
 };
@@ -94,6 +96,32 @@ fn scans(plan: &Arc<dyn ExecutionPlan>) -> Vec<&FileScan> {
         scans.extend(source.and_then(|source| source.downcast_ref::<FileScan>()));
     }
     scans
+}
+
+/// `plan` with leave to drop the rows whose `column` is not among a join's keys, if it is a scan
+/// that can. If `is_steady`, it drops all rows of a value or none.
+pub fn with_key_filter(
+    plan: &Arc<dyn ExecutionPlan>,
+    column: usize,
+    filter: &Arc<KeyFilter>,
+    is_steady: bool,
+) -> Option<Arc<dyn ExecutionPlan>> {
+    let scan = plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<FileScan>()?;
+    if scan.limit.is_some()
+        || matches!(scan.spec.format, Format::Text(_))
+        || scan.filters.exact.iter().any(is_volatile)
+    {
+        return None;
+    }
+    let at = *scan.projection.get(column)?;
+    let mut scan = scan.clone();
+    scan.filters.keys.push(KeyTest {
+        column: Column::new(scan.table.field(at).name(), at),
+        filter: Arc::clone(filter),
+        bounds: scan.selection.bounds.get(&at).cloned(),
+        came_in_time: is_steady.then(Arc::default),
+    });
+    Some(DataSourceExec::from_data_source(scan))
 }
 
 impl FileScan {
@@ -248,6 +276,10 @@ impl DataSource for FileScan {
         )?;
         if self.filters.iter().next().is_some() {
             write!(f, ", filters=[{}]", self.filters.iter().format(", "))?;
+        }
+        if !self.filters.keys.is_empty() {
+            let keys = self.filters.keys.iter().map(|test| test.column.name());
+            write!(f, ", join_keys=[{}]", keys.format(", "))?;
         }
         self.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
     }

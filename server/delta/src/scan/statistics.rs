@@ -11,7 +11,7 @@ use crate::actions::Add;
 use crate::{partition_value, physical_name};
 
 /// Beyond this many files, parsing their statistics would cost a short query more than it gains.
-const MAX_FILES_FOR_BOUNDS: usize = 512;
+pub const MAX_FILES_FOR_BOUNDS: usize = 512;
 const GUESSED_STORED_VALUE_BYTES: usize = 6;
 const GUESSED_VARIABLE_VALUE_BYTES: usize = 32;
 
@@ -57,13 +57,13 @@ fn live_rows(file: &ScanFile) -> Option<usize> {
     rows.try_into().ok()
 }
 
-/// Bounds of the integer and date columns for which every file has them.
-pub fn bounds(spec: &ScanSpec, adds: &[Add]) -> Bounds {
+/// Bounds of the integer and date columns for which every file has them, and whether they are tight.
+pub fn bounds(spec: &ScanSpec, adds: &[Add]) -> (Bounds, bool) {
     let parse = |add: &Add| serde_json::from_str::<Value>(add.stats.as_ref()?).ok();
     let few = adds.len() <= MAX_FILES_FOR_BOUNDS;
     let Some(stats) = few.then(|| adds.iter().map(parse).collect::<Option<Vec<_>>>()).flatten()
     else {
-        return Bounds::new();
+        return (Bounds::new(), false);
     };
     let wanted = |data_type: &DataType| data_type.is_integral() || *data_type == DataType::Date;
     let fields = spec.schema.iter().enumerate().filter(|(_, field)| wanted(&field.data_type));
@@ -72,7 +72,9 @@ pub fn bounds(spec: &ScanSpec, adds: &[Add]) -> Bounds {
             let value = |stats: &Value| {
                 let text = stats.get(side)?.get(physical_name(field, spec.mapping))?.to_string();
                 let zone = partition_value::utc().ok()?;
-                partition_value::parse(Some(text.trim_matches('"')), &field.data_type, zone).ok()
+                let value =
+                    partition_value::parse(Some(text.trim_matches('"')), &field.data_type, zone);
+                value.ok().filter(|value| !value.is_null())
             };
             stats.iter().map(value).collect()
         };
@@ -80,5 +82,6 @@ pub fn bounds(spec: &ScanSpec, adds: &[Add]) -> Bounds {
         let max = values("maxValues")?.into_iter().reduce(|a, b| if b > a { b } else { a })?;
         Some((at, (min, max)))
     });
-    column.collect()
+    let is_tight = |stats: &Value| stats.get("tightBounds").is_none_or(|it| *it == true);
+    (column.collect(), stats.iter().all(is_tight))
 }

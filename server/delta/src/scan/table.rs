@@ -12,6 +12,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use deltawire_types::Result;
+use parking_lot::Mutex;
 
 use super::source::FileScan;
 use super::{Bounds, Format, Hidden, ScanFile, ScanSpec, VariantPart, statistics};
@@ -37,6 +38,8 @@ pub struct Selection {
     /// How many files were ruled out.
     pub skipped: usize,
     pub bounds: Bounds,
+    /// Whether some stored row has each of those bounds.
+    pub are_bounds_tight: bool,
     /// About how many values some columns have in the whole table, by position.
     pub distinct_counts: BTreeMap<usize, usize>,
 }
@@ -55,7 +58,11 @@ pub struct FileTable {
     index: Arc<dyn FileIndex>,
     distinct_counts: BTreeMap<usize, usize>,
     filters_seen: Option<Arc<FiltersSeen>>,
+    /// The files that an estimate found for some filters, which the scan will ask for next.
+    estimated: Arc<Mutex<Option<Found>>>,
 }
+
+type Found = (Vec<Expr>, Selection);
 
 impl FileTable {
     pub fn new(spec: ScanSpec, index: impl FileIndex + 'static) -> Self {
@@ -65,6 +72,7 @@ impl FileTable {
             index: Arc::new(index),
             distinct_counts: BTreeMap::new(),
             filters_seen: None,
+            estimated: Arc::default(),
         }
     }
 
@@ -86,7 +94,7 @@ impl FileTable {
         self,
         wrap: impl FnOnce(Arc<dyn FileIndex>) -> Arc<dyn FileIndex>,
     ) -> Self {
-        Self { index: wrap(self.index), ..self }
+        Self { index: wrap(self.index), estimated: Arc::default(), ..self }
     }
 
     /// The same table with a hidden column for each of `parts`, if its files are Parquet.
@@ -96,6 +104,7 @@ impl FileTable {
         matches!(spec.format, Format::Parquet).then(|| Self {
             schema: spec.columns().to_arrow(),
             spec: Arc::new(spec),
+            estimated: Arc::default(),
             ..self.clone()
         })
     }
@@ -104,7 +113,31 @@ impl FileTable {
         self.index.snapshot()
     }
 
+    /// The rows of the files that `filters` leave, in all columns.
+    pub fn estimate(&self, filters: &[Expr]) -> Result<Statistics> {
+        let selection = self.select(filters)?;
+        let statistics = statistics::estimate(&self.schema, &selection, &self.all_columns());
+        *self.estimated.lock() = Some((filters.to_vec(), selection));
+        Ok(statistics)
+    }
+
+    /// The number of rows and some columns' least and greatest values, if the log has them exactly.
+    pub fn exact_bounds(&self) -> Option<(u64, Bounds)> {
+        if self.snapshot()?.num_files() > statistics::MAX_FILES_FOR_BOUNDS {
+            return None;
+        }
+        let selection = self.select(&[]).ok().filter(|all| all.are_bounds_tight)?;
+        let rows = selection.files.iter().try_fold(0_u64, |sum, file| {
+            let is_whole = file.deletion_vector.is_none() && file.mask.is_none();
+            sum.checked_add(file.rows.filter(|rows| is_whole && *rows > 0)?)
+        });
+        Some((rows?, selection.bounds))
+    }
+
     fn select(&self, filters: &[Expr]) -> Result<Selection> {
+        if let Some((_, selection)) = self.estimated.lock().take_if(|(asked, _)| asked == filters) {
+            return Ok(selection);
+        }
         let distinct_counts = self.distinct_counts.clone();
         Ok(Selection { distinct_counts, ..self.index.select(&self.spec, filters)? })
     }
@@ -142,11 +175,6 @@ impl TableProvider for FileTable {
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
-    }
-
-    fn statistics(&self) -> Option<Statistics> {
-        let selection = self.select(&[]).ok()?;
-        Some(statistics::estimate(&self.schema, &selection, &self.all_columns()))
     }
 
     async fn scan(

@@ -4,10 +4,12 @@ mod adapter;
 mod calendar;
 mod cursor;
 mod dropped;
+mod flat;
 mod footer;
 mod hidden;
 mod narrow;
 mod pruning;
+mod rows;
 mod variant;
 
 use std::collections::BTreeMap;
@@ -16,13 +18,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use adapter::{Adapter, Matcher};
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::BatchCoalescer;
 use calendar::Calendar;
 use cursor::Cursor;
 use datafusion::datasource::physical_plan::parquet::RowGroupAccess;
 use datafusion::physical_expr::utils::collect_columns;
-use deltawire_types::{Result, ScalarValue};
+use deltawire_types::{Error, Result, ScalarValue};
 pub use footer::{Footer, read_footer};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -33,9 +35,10 @@ use object_store::path::Path;
 use parquet::arrow::arrow_reader::RowSelection;
 use pruning::Pruner;
 use roaring::RoaringTreemap;
+use rows::{RowGroup, Selected};
 
 use super::errors::damaged;
-use super::filter::{Filters, RowFilter};
+use super::filter::{Decoder, Filters, RowFilter};
 use super::source::{FileScan, batch_of};
 use super::{Hidden, RowMask, ScanFile, no_such_column};
 use crate::deletion_vector;
@@ -47,6 +50,9 @@ pub fn read(
     bytes: Range<u64>,
     batch_rows: usize,
 ) -> BoxStream<'static, Result<RecordBatch>> {
+    if lacks_join_keys(&scan, &file) {
+        return stream::empty().boxed();
+    }
     let location = scan.spec.store.locate(&file.path);
     let batches = stream::once(Reader::open(scan, file, bytes, batch_rows)).map_ok(|reader| {
         stream::try_unfold(reader, |mut reader| async {
@@ -60,6 +66,15 @@ pub fn read(
         .boxed()
 }
 
+/// Whether a join has ruled out the file's partition, so that it need not be opened.
+fn lacks_join_keys(scan: &FileScan, file: &ScanFile) -> bool {
+    scan.filters.keys.iter().any(|test| {
+        let value = scan.spec.partition_value(file, test.column.index());
+        let found = |value: &ScalarValue| test.keys()?.contains(&value.to_array().ok()?).ok();
+        value.and_then(found).is_some_and(|found| found.count_set_bits() == 0)
+    })
+}
+
 /// Where the values of one of the table's columns come from.
 enum Source {
     /// From this top-level column of the file.
@@ -67,6 +82,17 @@ enum Source {
     Constant(ScalarValue),
     Hidden(Computed),
     VariantPart(variant::Part),
+}
+
+impl Source {
+    /// The top-level columns of the file that it needs all of.
+    fn whole_roots(&self) -> Vec<usize> {
+        match self {
+            Self::Stored(root, _) => vec![*root],
+            Self::Hidden(computed) => computed.roots(),
+            Self::Constant(_) | Self::VariantPart(_) => Vec::new(),
+        }
+    }
 }
 
 struct OpenFile {
@@ -77,13 +103,6 @@ struct OpenFile {
     /// By position in the table, for the columns that the scan needs.
     sources: BTreeMap<usize, Source>,
     batch_rows: usize,
-}
-
-struct RowGroup {
-    index: usize,
-    first_row: usize,
-    rows: usize,
-    selection: RowSelection,
 }
 
 struct Reader {
@@ -110,6 +129,8 @@ struct Remainder {
     /// The rows that passed, in the output columns that the filters had decoded anyway.
     passed: Option<BatchCoalescer>,
     cursor: Cursor,
+    /// The output columns that `cursor` reads.
+    late: Vec<usize>,
     /// For each output column, its position among those of `passed` and then of `cursor`.
     order: Vec<usize>,
 }
@@ -185,12 +206,28 @@ impl OpenFile {
         // Only leading filters, as a later one may rely on an earlier one to guard it.
         let mut exact = filters.exact.iter().cloned().peekable();
         let settled = exact.peeking_take_while(is_constant).collect();
-        let mut settled = RowFilter::new(&Filters { exact: settled, dynamic: Vec::new() })?;
-        let value = |at: &usize| Ok(self.constant(*at).ok_or(no_such_column(*at))?.to_array()?);
-        let values = settled.columns.iter().map(value).collect::<Result<_>>()?;
-        let row = batch_of(&Arc::new(self.scan.table.project(&settled.columns)?), values, 1)?;
-        let passes = settled.evaluate(&row)?.count_set_bits() > 0;
-        Ok(passes.then(|| Filters { exact: exact.collect(), dynamic: filters.dynamic.clone() }))
+        let settled = Filters { exact: settled, ..Filters::default() };
+        let mut row = vec![0];
+        RowFilter::new(&settled, &self.scan.table)?.narrow(&mut row, &mut Constants(self))?;
+        // Partition values have met the keys that had arrived before the file was opened.
+        let mut keys = filters.keys.clone();
+        keys.retain(|test| !self.scan.spec.partition_columns.contains(&test.column.index()));
+        let rest = Filters { exact: exact.collect(), dynamic: filters.dynamic.clone(), keys };
+        Ok(Some(rest).filter(|_| !row.is_empty()))
+    }
+}
+
+/// Reads the columns that have one value in a whole file.
+struct Constants<'a>(&'a OpenFile);
+
+impl Decoder for Constants<'_> {
+    fn values(&mut self, column: usize, rows: &[u32]) -> Result<ArrayRef> {
+        let value = self.0.constant(column).ok_or_else(|| no_such_column(column))?;
+        Ok(value.to_array_of_size(rows.len())?)
+    }
+
+    fn codes(&mut self, _: usize, _: &[u32]) -> Result<Option<(ArrayRef, Vec<u32>)>> {
+        Ok(None)
     }
 }
 
@@ -236,29 +273,33 @@ impl Reader {
     }
 
     async fn start_group(&mut self, index: usize) -> Result<Option<Remainder>> {
-        let Some(mut group) = self.live_rows(index) else { return Ok(None) };
+        let Some((file_rows, mut selection)) = self.live_rows(index) else { return Ok(None) };
+        if u32::try_from(file_rows.len()).is_err() {
+            return Err(Error::unsupported("a Parquet row group of over 4 billion rows"));
+        }
         let generation = self.filters.generation();
         let prepared = match self.prepared.take() {
             Some(prepared) if prepared.generation == generation => prepared,
             _ => {
                 let filters = self.filters.current()?;
-                let pruner = Pruner::new(&self.file, filters.iter());
-                Prepared { generation, pruner, row_filter: RowFilter::new(&filters)? }
+                let pruner = Pruner::new(&self.file, filters.conditions().iter());
+                let row_filter = RowFilter::new(&filters, &self.file.scan.table)?;
+                Prepared { generation, pruner, row_filter }
             }
         };
         let prepared = self.prepared.insert(prepared);
         match prepared.pruner.access(index) {
             RowGroupAccess::Skip => return Ok(None),
             RowGroupAccess::Scan => {}
-            RowGroupAccess::Selection(pages) => {
-                group.selection = group.selection.intersection(&pages)
-            }
+            RowGroupAccess::Selection(pages) => selection = selection.intersection(&pages),
         }
+        let (first_row, rows) = (file_rows.start, file_rows.len());
+        let group = RowGroup { index, first_row, rows, selected: Selected::of(&selection) };
         Remainder::filter(&self.file, group, &mut prepared.row_filter).await.map(Some)
     }
 
-    /// The rows of a group that belong to this piece and are not deleted.
-    fn live_rows(&self, index: usize) -> Option<RowGroup> {
+    /// The rows of a group, and those of them that belong to this piece and are not deleted.
+    fn live_rows(&self, index: usize) -> Option<(Range<usize>, RowSelection)> {
         let starts = &self.file.footer.row_starts;
         let (first_row, end_row) = (*starts.get(index)?, *starts.get(index + 1)?);
         let (mut next, end) = (self.rows.start.max(first_row), self.rows.end.min(end_row));
@@ -271,16 +312,14 @@ impl Reader {
             only.advance_to(next as u64);
             let only = only.map(|row| row as usize).take_while(|row| *row < end);
             let runs = only.map(|row| row - first_row..row - first_row + 1);
-            let selection = RowSelection::from_consecutive_ranges(runs, rows);
-            return Some(RowGroup { index, first_row, rows, selection });
+            return Some((first_row..end_row, RowSelection::from_consecutive_ranges(runs, rows)));
         }
         let mut deleted = self.deleted.iter();
         deleted.advance_to(next as u64);
         let gaps = deleted.map(|row| row as usize).take_while(|row| *row < end).chain([end]);
         let runs =
             gaps.map(|gap| std::mem::replace(&mut next, gap + 1) - first_row..gap - first_row);
-        let selection = RowSelection::from_consecutive_ranges(runs, rows);
-        Some(RowGroup { index, first_row, rows, selection })
+        Some((first_row..end_row, RowSelection::from_consecutive_ranges(runs, rows)))
     }
 }
 
@@ -290,55 +329,37 @@ impl Remainder {
         let (early, late): (Vec<_>, Vec<_>) = wanted.partition(|at| filter.columns.contains(at));
         let mut passed = None;
         if !filter.is_empty() {
-            let schema = Arc::new(file.scan.table.project(&filter.columns)?);
-            let kept: Vec<_> =
-                early.iter().filter_map(|at| filter.columns.binary_search(at).ok()).collect();
-            let mut rows = BatchCoalescer::new(Arc::new(schema.project(&kept)?), file.batch_rows);
-            let mut mask = BooleanBufferBuilder::new(0);
-            let mut cursor = Cursor::open(file, &group, filter.columns.clone()).await?;
-            while let Some((columns, length)) = cursor.next(file)? {
-                let batch = batch_of(&schema, columns, length)?;
-                let passes = filter.evaluate(&batch)?;
-                mask.append_buffer(&passes);
-                if !kept.is_empty() {
-                    let passes = BooleanArray::new(passes, None);
-                    rows.push_batch_with_filter(batch.project(&kept)?, &passes)?;
+            let schema = Arc::new(file.scan.table.project(&early)?);
+            let mut kept = BatchCoalescer::new(Arc::clone(&schema), file.batch_rows);
+            let mut all_rows = Vec::new();
+            let mut cursor = Cursor::open(file, group, &filter.columns).await?;
+            while let Some((mut rows, mut batch)) = cursor.next(file)? {
+                filter.narrow(&mut rows, &mut batch)?;
+                if !rows.is_empty() && !early.is_empty() {
+                    let columns = early.iter().map(|column| batch.values(*column, &rows));
+                    kept.push_batch(batch_of(&schema, columns.try_collect()?, rows.len())?)?;
                 }
+                all_rows.extend(rows);
                 tokio::task::consume_budget().await;
             }
-            rows.finish_buffered_batch()?;
-            passed = Some(rows).filter(|_| !kept.is_empty());
-            group.selection = narrow(&group, mask);
+            kept.finish_buffered_batch()?;
+            passed = Some(kept);
+            group = RowGroup { selected: Selected::Listed(all_rows), ..cursor.group };
         }
         let position = |at| early.iter().chain(&late).position(|column| column == at);
         let order = file.scan.projection.iter().filter_map(position).collect();
-        Ok(Self { passed, cursor: Cursor::open(file, &group, late).await?, order })
+        Ok(Self { passed, cursor: Cursor::open(file, group, &late).await?, late, order })
     }
 
     fn next(&mut self, file: &OpenFile) -> Result<Option<RecordBatch>> {
-        let Some((late, rows)) = self.cursor.next(file)? else { return Ok(None) };
+        let Some((rows, mut batch)) = self.cursor.next(file)? else { return Ok(None) };
+        let late: Vec<_> = self.late.iter().map(|at| batch.values(*at, &rows)).try_collect()?;
         let early = self.passed.as_mut().and_then(BatchCoalescer::next_completed_batch);
         let all: Vec<&ArrayRef> =
             early.iter().flat_map(RecordBatch::columns).chain(&late).collect();
         let columns = self.order.iter().filter_map(|at| all.get(*at).copied().cloned()).collect();
-        batch_of(&file.scan.schema, columns, rows).map(Some)
+        batch_of(&file.scan.schema, columns, rows.len()).map(Some)
     }
-}
-
-/// Keeps the selected rows that `passes` marks. It has one bit for each of them.
-fn narrow(group: &RowGroup, mut passes: BooleanBufferBuilder) -> RowSelection {
-    let passes = passes.finish();
-    let mut mask = BooleanBufferBuilder::new(group.rows);
-    let mut used = 0;
-    for run in group.selection.iter() {
-        if run.skip {
-            mask.append_n(run.row_count, false);
-        } else {
-            mask.append_buffer(&passes.slice(used, run.row_count));
-            used += run.row_count;
-        }
-    }
-    RowSelection::from_boolean_buffer(mask.finish())
 }
 
 /// The row at which a piece that begins at `byte` begins: a row group's first, if one is near.
