@@ -105,6 +105,25 @@ def test_shortcuts_heed_deletion_vectors(spark, tmp_path):
     assert table.where("100 div (id - 50) = 2").count() == 1
 
 
+def test_the_log_gives_min_and_max_only_where_it_has_them_exactly(spark, tmp_path):
+    def ask(columns):
+        sql = f"SELECT {columns} FROM delta.`{tmp_path}`"
+        reads_files = "files_read" in spark.sql(f"EXPLAIN {sql}").first()[0]
+        return *spark.sql(sql).first(), reads_files
+
+    rows = "SELECT id, DATE'2020-01-01' + int(id) d, if(id < 10, id, NULL) early FROM range"
+    delta_table(spark, tmp_path, f"{rows}(-3, 10)", f"{rows}(10, 20)")
+    assert ask("min(id), max(id), day(max(d)), count(*)") == (-3, 19, 20, 23, False)
+    assert ask("max(early)") == (9, True)
+    assert ask("max(id) FILTER (WHERE early < 5)") == (4, True)
+    assert ask("max(id), count(early)") == (19, 13, True)
+
+    vectors = "delta.enableDeletionVectors = true"
+    spark.sql(f"ALTER TABLE delta.`{tmp_path}` SET TBLPROPERTIES ({vectors})")
+    spark.sql(f"DELETE FROM delta.`{tmp_path}` WHERE id = 19")
+    assert ask("max(id), count(*)") == (18, 22, True)
+
+
 @pytest.mark.unchecked_tables("A data file is removed.")
 def test_a_missing_file_fails_only_the_queries_that_need_it(spark, tmp_path):
     table = delta_table(spark, tmp_path, "SELECT id, id k FROM range(2)", partition_by=["k"])

@@ -8,25 +8,15 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::expressions::{Literal, lit};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+use super::PhysicalRule;
 
 /// Runs the rule that places sorts with a filter of `true` over each limit, as no sort passes a filter.
 #[derive(Debug)]
-struct AboveLimits(Rule);
-
-/// DataFusion's physical rules, mended in this way.
-pub(super) fn physical_rules() -> Vec<Rule> {
-    let mended = |rule: Rule| match rule.name() {
-        "EnsureRequirements" => Arc::new(AboveLimits(rule)) as Rule,
-        _ => rule,
-    };
-    PhysicalOptimizer::new().rules.into_iter().map(mended).collect()
-}
+pub(super) struct AboveLimits(pub PhysicalRule);
 
 impl PhysicalOptimizerRule for AboveLimits {
     fn optimize(

@@ -1,13 +1,12 @@
 //! Optimizing and running a resolved plan on DataFusion.
 
 pub(crate) mod drawing;
+mod extremes;
 mod in_order;
-mod join_order;
+mod joins;
 mod limits;
 mod partitions;
 pub(crate) mod recursion;
-mod semi_joins;
-mod small_joins;
 mod variant_parts;
 
 use std::sync::Arc;
@@ -15,6 +14,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use deltawire_delta::scan::Progress;
@@ -41,6 +43,26 @@ pub async fn measured<T>(progress: &Arc<Progress>, work: impl Future<Output = T>
     PROGRESS.scope(Arc::clone(progress), work).await
 }
 
+fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let mut rules = Optimizer::new().rules;
+    rules.push(Arc::new(extremes::ExtremesFromLog));
+    rules
+}
+
+type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// DataFusion's, of which one is mended and one replaced.
+fn physical_rules() -> Vec<PhysicalRule> {
+    let own = |rule: PhysicalRule| -> PhysicalRule {
+        match rule.name() {
+            "EnsureRequirements" => Arc::new(limits::AboveLimits(rule)),
+            "join_selection" => Arc::new(joins::side::BuildMarkedSides),
+            _ => rule,
+        }
+    };
+    PhysicalOptimizer::new().rules.into_iter().map(own).collect()
+}
+
 /// Settings are bound into a plan when it is resolved, so one executor serves every session.
 pub(crate) struct Executor {
     state: SessionState,
@@ -54,16 +76,17 @@ impl Executor {
         let options = config.options_mut();
         // Scans already use every core, and dealing batches out would shuffle rows that Spark keeps in order.
         options.optimizer.enable_round_robin_repartition = false;
-        // One hash table that all cores share is cheaper than shuffling both sides, up to this size.
-        options.optimizer.hash_join_single_partition_threshold = 64 << 20;
-        options.optimizer.hash_join_single_partition_threshold_rows = 2_000_000;
+        // `joins::key_filters` take their place.
+        options.optimizer.enable_join_dynamic_filter_pushdown = false;
+        // A join's table is an array if its keys lie this close together.
+        options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
         // Spark's nullability is the resolver's; DataFusion's two estimates of it need not agree.
         options.execution.skip_physical_aggregate_schema_check = true;
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_default_features()
-            .with_optimizer_rules(join_order::logical_rules())
-            .with_physical_optimizer_rules(limits::physical_rules())
+            .with_optimizer_rules(logical_rules())
+            .with_physical_optimizer_rules(physical_rules())
             .with_query_planner(Arc::new(partitions::Planner))
             .build();
         let logical =
@@ -92,7 +115,8 @@ impl Executor {
     pub fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let plan = variant_parts::read_parts_in_scans(plan)?;
         let plan = partitions::pin_dependent_rows(plan)?;
-        deltawire_functions::guard_plan(self.state_for(&plan)?.optimize(&plan)?)
+        let state = self.state_for(&plan)?;
+        deltawire_functions::guard_plan(joins::arrange(state.optimize(&plan)?, state)?)
     }
 
     fn state_for(&self, plan: &LogicalPlan) -> Result<&SessionState> {
@@ -103,7 +127,8 @@ impl Executor {
         let state = self.state_for(&plan)?;
         let physical =
             state.query_planner().create_physical_plan(&self.optimize(plan)?, state).await?;
-        let physical = in_order::limit_in_order(semi_joins::drop_repeated_keys(physical)?)?;
+        let physical = in_order::limit_in_order(joins::semi::drop_repeated_keys(physical)?)?;
+        let physical = joins::key_filters::attach(physical)?;
         let physical =
             partitions::take_turns(partitions::scope_volatile_nodes(physical)?, self.cores());
         crate::Trace::note(&physical);
@@ -112,7 +137,7 @@ impl Executor {
 
     pub async fn run(&self, relation: Relation) -> Result<Output> {
         let schema = relation.schema();
-        let plan = self.plan(small_joins::keep_order(relation.into_plan()?)?).await?;
+        let plan = self.plan(joins::small::keep_order(relation.into_plan()?)?).await?;
         let batches = in_order::gather(plan)?.execute(0, self.task_context())?.err_into().map({
             let schema = schema.clone();
             move |batch: Result<RecordBatch>| {

@@ -54,6 +54,11 @@ impl TableProvider for HeldTable {
         TableType::Temporary
     }
 
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = Precision::Inexact(self.0.current()?.rows());
+        Some(Statistics::new_unknown(&self.schema()).with_num_rows(rows))
+    }
+
     async fn scan(
         &self,
         _: &dyn Session,

@@ -4,8 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
 use datafusion::catalog::streaming::StreamingTable;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{self as logical, TableType};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use deltawire_delta::scan::Stage;
@@ -76,7 +82,8 @@ impl Resolver {
         };
         let table =
             StreamingTable::try_new(schema.to_arrow(), (0..partitions).map(slice).collect())?;
-        self.scan("range", &schema, Arc::new(table))
+        let rows = usize::try_from(rows).unwrap_or(usize::MAX);
+        self.scan("range", &schema, Arc::new(Counted { table, rows }))
     }
 
     fn range_argument(&mut self, arg: &Expr) -> Result<i128> {
@@ -91,6 +98,38 @@ impl Resolver {
                 "The arguments of `range` must be constant integers.",
             )),
         }
+    }
+}
+
+/// Tells the planner of joins how many rows there are.
+#[derive(Debug)]
+struct Counted {
+    table: StreamingTable,
+    rows: usize,
+}
+
+#[async_trait]
+impl TableProvider for Counted {
+    fn schema(&self) -> SchemaRef {
+        self.table.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.table.table_type()
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        Some(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Exact(self.rows)))
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[logical::Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        self.table.scan(state, projection, filters, limit).await
     }
 }
 

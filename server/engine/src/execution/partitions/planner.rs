@@ -1,4 +1,4 @@
-//! DataFusion's physical planner, taught about [`Step`].
+//! DataFusion's physical planner, taught about [`Step`] and the marks on joins.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
 use super::{Action, Step, StepExec};
+use crate::execution::joins::side::plan_mark;
 
 #[derive(Debug)]
 pub(in crate::execution) struct Planner;
@@ -43,6 +44,9 @@ impl ExtensionPlanner for Planner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        if let Some(mark) = plan_mark(node, physical_inputs) {
+            return Ok(Some(mark));
+        }
         let (Some(step), [logical], [input]) =
             (node.as_any().downcast_ref::<Step>(), logical_inputs, physical_inputs)
         else {

@@ -10,12 +10,12 @@ use datafusion::common::{Column, Result};
 use datafusion::datasource::{MemTable, source_as_provider};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Projection, Sort, TableScan};
 
-use super::{Action, Step};
+use crate::execution::{Action, Step};
 
 /// The most rows that a join could have, for it to be sorted.
 const MAX_ROWS: usize = 10_000;
 
-pub(super) fn keep_order(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(in crate::execution) fn keep_order(plan: LogicalPlan) -> Result<LogicalPlan> {
     order_joins(plan, &mut 0)
 }
 
@@ -88,7 +88,7 @@ fn most_rows(plan: &LogicalPlan) -> Option<usize> {
     Some(rows).filter(|rows| *rows <= MAX_ROWS)
 }
 
-fn local_rows(scan: &TableScan) -> Option<usize> {
+pub(super) fn local_rows(scan: &TableScan) -> Option<usize> {
     let provider = source_as_provider(&scan.source).ok()?;
     let mut rows = 0;
     for partition in &provider.downcast_ref::<MemTable>()?.batches {
