@@ -29,6 +29,7 @@ mod snapshot;
 mod table;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod transaction;
 pub mod vacuum;
 pub mod write;

@@ -84,19 +84,22 @@ impl Snapshot {
     }
 
     pub fn num_files(&self) -> usize {
-        self.files.parts().iter().map(|part| part.live.count_set_bits()).sum()
+        self.files.parts().iter().map(|part| part.files).sum()
     }
 
     pub fn size_in_bytes(&self) -> i64 {
-        let parts = self.files.parts().iter();
-        let sizes = parts.flat_map(|it| it.live.set_indices().map(|row| it.segment.file_size(row)));
-        sizes.fold(0, i64::saturating_add)
+        self.files.parts().iter().map(|part| part.bytes).fold(0, i64::saturating_add)
+    }
+
+    /// The number of rows that are not deleted, if the statistics of every file say.
+    pub fn live_rows(&self) -> Option<u64> {
+        let counts = self.files.map(|part| Ok(part.count_rows())).ok()?;
+        counts.into_iter().try_fold(0_u64, |sum, rows| sum.checked_add(rows?))
     }
 
     /// Every file, in order of arrival.
     pub fn files(&self) -> impl Iterator<Item = Add> {
-        let parts = self.files.parts().iter();
-        parts.flat_map(|part| part.live.set_indices().map(|row| part.segment.add(row)))
+        self.files.parts().iter().flat_map(|part| part.segment.adds(&part.live))
     }
 
     /// The files that may hold a row for which all `filters` are true. Columns go by their logical

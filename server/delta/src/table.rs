@@ -11,12 +11,10 @@ use parking_lot::Mutex;
 use crate::Snapshot;
 use crate::clustering::FiltersSeen;
 use crate::errors::missing_table;
-use crate::log::{self, Listing, Replay};
+use crate::log::{self, Listing};
 
 const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 const MOST_CACHED_TABLES: usize = 1024;
-/// Further behind than this, a checkpoint is the quicker way forward.
-const MOST_COMMITS_TO_FOLLOW: i64 = 200;
 
 tokio::task_local! {
 /// Set while a task has its turn at a table.
@@ -56,6 +54,10 @@ pub(crate) struct Shared {
     pub(crate) committing: tokio::sync::Mutex<()>,
     /// Held by a statement that runs again after a conflict. See [`Table::in_turn`].
     turn: tokio::sync::Mutex<()>,
+    /// Shared by the tasks that write checksums.
+    pub(crate) following_up: Arc<tokio::sync::RwLock<()>>,
+    /// When the next checkpoint may start in the background.
+    pub(crate) rest_until: tokio::sync::Mutex<Option<tokio::time::Instant>>,
     pub(crate) checkpointing: tokio::sync::Mutex<()>,
     pub(crate) next_checkpoint: Mutex<Option<Arc<Snapshot>>>,
     filters_seen: Arc<FiltersSeen>,
@@ -138,7 +140,7 @@ impl Table {
 
     /// Whether there is a log here, even one that we could not read.
     pub async fn exists(&self) -> Result<bool> {
-        Ok(Listing::for_version(&self.store, None).await?.latest_version().is_some())
+        Ok(Listing::for_reading(&self.store, None).await?.latest_version().is_some())
     }
 
     /// The newest version. `None` if there is no table here.
@@ -146,7 +148,7 @@ impl Table {
         let _alone = self.shared.reading.lock().await;
         let (started, cached) = (Instant::now(), self.shared.cached.lock().latest.clone());
         let followed = match &cached {
-            Some(cached) => self.follow(cached, None).await?,
+            Some(cached) => log::follow(&self.store, cached, None).await?,
             None => None,
         };
         let latest = match followed {
@@ -192,7 +194,7 @@ impl Table {
         let Cached { latest, past, .. } = self.shared.cached.lock().clone();
         let usable = latest.into_iter().chain(past).filter(|it| it.version <= version);
         let followed = match usable.max_by_key(|snapshot| snapshot.version) {
-            Some(nearest) => self.follow(&nearest, Some(version)).await?,
+            Some(nearest) => log::follow(&self.store, &nearest, Some(version)).await?,
             None => None,
         };
         let snapshot = match followed {
@@ -224,44 +226,12 @@ impl Table {
     /// Deletes the table's folder, once no commit or checkpoint of this process is writing to it.
     pub async fn delete(&self) -> Result<()> {
         let _no_commit = self.shared.committing.lock().await;
+        let _no_checksum = self.shared.following_up.write().await;
         let _no_checkpoint = self.shared.checkpointing.lock().await;
         let deleted = self.store.delete_folder(self.store.root()).await;
         *self.shared.cached.lock() =
             Cached { written_at: Some(Instant::now()), ..Cached::default() };
         deleted
-    }
-
-    /// Brings `base` up to `target`, or to the end of the log, without listing it. `None` if the
-    /// table must be loaded afresh.
-    async fn follow(
-        &self,
-        base: &Arc<Snapshot>,
-        target: Option<i64>,
-    ) -> Result<Option<Arc<Snapshot>>> {
-        if self.store.head(&base.anchor.location).await?.as_ref() != Some(&base.anchor) {
-            return Ok(None);
-        }
-        let (mut version, mut progress) = (base.version, None);
-        while Some(version) != target {
-            if version - base.version >= MOST_COMMITS_TO_FOLLOW {
-                return Ok(None);
-            }
-            let Some((actions, file)) = log::read_commit(&self.store, version + 1).await? else {
-                let beyond_a_gap = log::commit_path(&self.store, version + 2)?;
-                if target.is_some() || self.store.head(&beyond_a_gap).await?.is_some() {
-                    return Ok(None);
-                }
-                break;
-            };
-            let mut replay = progress.map_or_else(|| Replay::after(base), |(replay, _)| replay);
-            replay.apply(actions)?;
-            progress = Some((replay, file));
-            version += 1;
-        }
-        Ok(Some(match progress {
-            Some((replay, anchor)) => Arc::new(replay.finish(&self.store, version, anchor)?),
-            None => Arc::clone(base),
-        }))
     }
 
     fn missing(&self) -> deltawire_types::Error {

@@ -2,11 +2,12 @@
 //!
 //! A new version shares its segments with the last one, so a commit costs what it changes.
 
+mod packed;
 mod segment;
 mod statistics;
+mod stats_json;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -33,6 +34,9 @@ pub(crate) struct FileSet {
 pub(crate) struct Part {
     pub(crate) segment: Arc<Segment>,
     pub(crate) live: BooleanBuffer,
+    /// The number and the size of the live files.
+    pub(crate) files: usize,
+    pub(crate) bytes: i64,
 }
 
 /// A file's identity: its path and its deletion vector.
@@ -56,15 +60,28 @@ impl FileSet {
         &self.parts
     }
 
+    /// Whether work for each file is worth threads of its own.
+    pub(crate) fn is_large(&self) -> bool {
+        self.parts.iter().map(|part| part.files).sum::<usize>() > 8 * SEGMENT_ROWS
+    }
+
+    /// What `work` gives for each part, in order.
+    pub(crate) fn map<R: Send>(&self, work: impl Fn(&Part) -> Result<R> + Sync) -> Result<Vec<R>> {
+        match self.is_large() {
+            true => crate::threads::map_on_all_cores(&self.parts, work),
+            false => self.parts.iter().map(work).collect(),
+        }
+    }
+
     pub(crate) fn apply(&mut self, changes: FileChanges) -> Result<()> {
         if changes.0.is_empty() {
             return Ok(());
         }
         if !self.parts.is_empty() {
-            let mut by_hash: HashMap<u64, Vec<&FileKey>> = HashMap::new();
-            changes.0.keys().for_each(|key| by_hash.entry(key.digest()).or_default().push(key));
+            let mut keys: Vec<_> = changes.0.keys().map(|key| (key.digest(), key)).collect();
+            keys.sort_unstable_by_key(|(digest, _)| *digest);
             for part in &mut self.parts {
-                part.retire(&part.segment.find(&by_hash))?;
+                part.retire(&part.segment.find(&keys))?;
             }
             self.parts.retain(|part| part.segment.len() > 0);
         }
@@ -90,12 +107,26 @@ impl FileSet {
 
 impl Part {
     fn new(segment: Segment) -> Self {
-        Self { live: BooleanBuffer::new_set(segment.len()), segment: Arc::new(segment) }
+        Self::of(BooleanBuffer::new_set(segment.len()), Arc::new(segment))
+    }
+
+    fn of(live: BooleanBuffer, segment: Arc<Segment>) -> Self {
+        let bytes =
+            live.set_indices().map(|row| segment.file_size(row)).fold(0, i64::saturating_add);
+        Self { files: live.count_set_bits(), bytes, live, segment }
+    }
+
+    /// The table's rows in the live files, if the statistics of all say.
+    pub(crate) fn count_rows(&self) -> Option<u64> {
+        let counts = self.segment.row_counts();
+        self.live.set_indices().try_fold(0_u64, |sum, file| {
+            sum.checked_add(counts.is_valid(file).then(|| counts.value(file))?)
+        })
     }
 
     pub(crate) fn live_rows(&self) -> Result<StructArray> {
         let live = BooleanArray::from(self.live.clone());
-        Ok(filter(self.segment.rows(), &live)?.as_struct().clone())
+        Ok(filter(&self.segment.rows()?, &live)?.as_struct().clone())
     }
 
     fn retire(&mut self, rows: &[usize]) -> Result<()> {
@@ -105,8 +136,8 @@ impl Part {
         let mut live = BooleanBufferBuilder::new(self.live.len());
         live.append_buffer(&self.live);
         rows.iter().for_each(|row| live.set_bit(*row, false));
-        self.live = live.finish();
-        if 2 * self.live.count_set_bits() < self.segment.rows().len() {
+        *self = Self::of(live.finish(), Arc::clone(&self.segment));
+        if 2 * self.files < self.segment.len() {
             *self = Self::new(Segment::new(self.live_rows()?)?);
         }
         Ok(())
@@ -127,10 +158,19 @@ impl FileKey {
     }
 
     fn digest(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.hash(&mut hasher);
-        hasher.finish()
+        digest(&self.0, self.1.as_deref())
     }
+
+    /// The digest of a key, without making the key.
+    fn digest_of(path: &str, vector: Option<&DeletionVectorDescriptor>) -> u64 {
+        digest(&canonical_path(path), vector.map(DeletionVectorDescriptor::unique_id).as_deref())
+    }
+}
+
+fn digest(path: &str, vector: Option<&str>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (path, vector).hash(&mut hasher);
+    hasher.finish()
 }
 
 impl FileChanges {
@@ -144,12 +184,13 @@ impl FileChanges {
 
     /// Whether it is time to put these into columns, which take less memory.
     pub(crate) fn is_large(&self) -> bool {
-        self.0.len() >= 16 * SEGMENT_ROWS
+        self.0.len() >= 8 * SEGMENT_ROWS
     }
 }
 
 /// One spelling for a path that writers spell in several.
 pub(crate) fn canonical_path(path: &str) -> Cow<'_, str> {
     let local = path.strip_prefix("file://").or_else(|| path.strip_prefix("file:"));
-    percent_decode_str(local.unwrap_or(path)).decode_utf8_lossy()
+    let path = local.unwrap_or(path);
+    if path.contains('%') { percent_decode_str(path).decode_utf8_lossy() } else { path.into() }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::timezone::Tz;
 use arrow::array::{
     Array, ArrayAccessor, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, MapArray,
-    StringArray, StructArray, UInt32Array,
+    StringArray, StructArray, UInt32Array, UInt64Array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
@@ -15,17 +15,21 @@ use deltawire_types::{DataType, Error, Result, ScalarValue, StructField};
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 
-use super::{ColumnStatistics, FileKey, StatisticsColumn};
+use super::packed::Texts;
+use super::{ColumnStatistics, FileKey, StatisticsColumn, stats_json};
 use crate::actions::{Add, DeletionVectorDescriptor, Tags};
 use crate::log::{add_fields, to_struct_array};
 use crate::{ColumnMapping, partition_value, physical_name};
 
 #[derive(Debug)]
 pub(crate) struct Segment {
+    /// With NULL in the place of `stats`.
     rows: StructArray,
+    stats: Texts,
     columns: Columns,
     /// Each row's key digest and position, sorted.
-    index: OnceLock<Vec<(u64, usize)>>,
+    index: Vec<(u64, usize)>,
+    row_counts: OnceLock<UInt64Array>,
     statistics: Mutex<HashMap<StatisticsColumn, Arc<ColumnStatistics>>>,
     partitions: Mutex<HashMap<(PartitionColumn, String), Arc<ParsedPartition>>>,
     bytes: AtomicUsize,
@@ -51,7 +55,6 @@ struct Columns {
     size: Int64Array,
     modification_time: Int64Array,
     data_change: BooleanArray,
-    stats: StringArray,
     tags: MapArray,
     vector_storage: StringArray,
     vector_path: StringArray,
@@ -71,11 +74,20 @@ impl Segment {
         if columns.path.null_count() + columns.size.null_count() > 0 {
             return Err(Error::internal("an add action lacks its path or size"));
         }
-        let bytes = rows.get_array_memory_size() + rows.len() * size_of::<(u64, usize)>();
+        let stats = Texts::new(member(&rows, "stats")?);
+        let rows = with_stats(&rows, StringArray::new_null(rows.len()))?;
+        let digest = |row| {
+            FileKey::digest_of(columns.path.value(row), columns.deletion_vector(row).as_ref())
+        };
+        let mut index: Vec<_> = (0..rows.len()).map(|row| (digest(row), row)).collect();
+        index.sort_unstable();
+        let bytes = rows.get_array_memory_size() + stats.memory_bytes() + size_of_val(&*index);
         Ok(Self {
             rows,
+            stats,
             columns,
-            index: OnceLock::new(),
+            index,
+            row_counts: OnceLock::new(),
             statistics: Mutex::default(),
             partitions: Mutex::default(),
             bytes: bytes.into(),
@@ -94,50 +106,59 @@ impl Segment {
         self.bytes.load(Ordering::Relaxed)
     }
 
-    pub(super) fn rows(&self) -> &StructArray {
-        &self.rows
+    pub(super) fn rows(&self) -> Result<StructArray> {
+        with_stats(&self.rows, self.stats.to_array()?)
     }
 
-    pub(crate) fn file_size(&self, row: usize) -> i64 {
+    pub(super) fn file_size(&self, row: usize) -> i64 {
         self.columns.size.value(row)
     }
 
-    pub(crate) fn add(&self, row: usize) -> Add {
-        let columns = &self.columns;
-        Add {
+    /// For each file, its rows that are not deleted, if its statistics say.
+    pub(super) fn row_counts(&self) -> &UInt64Array {
+        self.row_counts.get_or_init(|| {
+            let mut stats = self.stats.reader();
+            let count = |row| {
+                let deleted = self.columns.deletion_vector(row).map_or(0, |it| it.cardinality);
+                stats_json::rows(stats.get(row)?)?.checked_sub(deleted.try_into().ok()?)
+            };
+            self.bytes.fetch_add(self.len() * size_of::<u64>(), Ordering::Relaxed);
+            (0..self.len()).map(count).collect()
+        })
+    }
+
+    pub(crate) fn adds<'a>(&'a self, rows: &'a BooleanBuffer) -> impl Iterator<Item = Add> {
+        let (columns, mut stats) = (&self.columns, self.stats.reader());
+        rows.set_indices().map(move |row| Add {
             path: columns.path.value(row).to_owned(),
             partition_values: string_map(&columns.partition_values, row).unwrap_or_default(),
             size: columns.size.value(row),
             modification_time: cell(&columns.modification_time, row).unwrap_or_default(),
             data_change: cell(&columns.data_change, row).unwrap_or_default(),
-            stats: cell(&columns.stats, row).map(str::to_owned),
+            stats: stats.get(row).map(str::to_owned),
             tags: string_map(&columns.tags, row),
             deletion_vector: columns.deletion_vector(row),
             base_row_id: cell(&columns.base_row_id, row),
             default_row_commit_version: cell(&columns.default_row_commit_version, row),
             clustering_provider: cell(&columns.clustering_provider, row).map(str::to_owned),
-        }
+        })
     }
 
-    /// The rows of those files, which are given by digest. Walks the smaller side.
-    pub(super) fn find(&self, keys: &HashMap<u64, Vec<&FileKey>>) -> Vec<usize> {
-        let index = self.index.get_or_init(|| {
-            let mut index: Vec<_> = (0..self.len()).map(|r| (self.key(r).digest(), r)).collect();
-            index.sort_unstable();
-            index
-        });
-        let matching = |(digest, row): &(u64, usize)| {
-            keys.get(digest)?.contains(&&self.key(*row)).then_some(*row)
-        };
-        if keys.len() > index.len() {
-            return index.iter().filter_map(matching).collect();
+    /// The rows of those files, which are given with their digests, in order.
+    pub(super) fn find(&self, keys: &[(u64, &FileKey)]) -> Vec<usize> {
+        let are_dense = keys.len() * 16 > self.len();
+        let (mut rest, mut found) = (self.index.as_slice(), Vec::new());
+        for (digest, key) in keys {
+            let is_before = |entry: &(u64, usize)| entry.0 < *digest;
+            let before = match are_dense {
+                true => rest.iter().take_while(|entry| is_before(entry)).count(),
+                false => rest.partition_point(is_before),
+            };
+            rest = &rest[before..];
+            let alike = rest.iter().take_while(|entry| entry.0 == *digest).map(|entry| entry.1);
+            found.extend(alike.filter(|row| self.key(*row) == **key));
         }
-        let with_digest = |digest: &u64| {
-            let digest = *digest;
-            let first = index.partition_point(|entry| entry.0 < digest);
-            index.iter().skip(first).take_while(move |entry| entry.0 == digest)
-        };
-        keys.keys().flat_map(with_digest).filter_map(matching).collect()
+        found
     }
 
     pub(crate) fn statistics(&self, column: &StatisticsColumn) -> Result<Arc<ColumnStatistics>> {
@@ -145,7 +166,7 @@ impl Segment {
         if let Some(parsed) = cache.get(column) {
             return Ok(Arc::clone(parsed));
         }
-        let parsed = Arc::new(ColumnStatistics::parse(&self.columns.stats, column)?);
+        let parsed = Arc::new(ColumnStatistics::parse(&self.stats, self.len(), column)?);
         self.bytes.fetch_add(parsed.memory_bytes(), Ordering::Relaxed);
         cache.insert(column.clone(), Arc::clone(&parsed));
         Ok(parsed)
@@ -223,7 +244,6 @@ impl Columns {
             size: member(rows, "size")?,
             modification_time: member(rows, "modificationTime")?,
             data_change: member(rows, "dataChange")?,
-            stats: member(rows, "stats")?,
             tags: member(rows, "tags")?,
             vector_storage: member(&vectors, "storageType")?,
             vector_path: member(&vectors, "pathOrInlineDv")?,
@@ -247,6 +267,14 @@ impl Columns {
             cardinality: self.vector_cardinality.value(row),
         })
     }
+}
+
+fn with_stats(rows: &StructArray, stats: StringArray) -> Result<StructArray> {
+    let (fields, mut columns, nulls) = rows.clone().into_parts();
+    if let Some((at, _)) = fields.find("stats") {
+        columns[at] = Arc::new(stats);
+    }
+    Ok(StructArray::try_new(fields, columns, nulls)?)
 }
 
 fn member<T: Array + Clone + 'static>(rows: &StructArray, name: &str) -> Result<T> {

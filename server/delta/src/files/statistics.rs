@@ -1,7 +1,5 @@
 //! One column's statistics over a run of files, loosened until they are true bounds.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -11,9 +9,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, TimestampMicrosecondType};
 use deltawire_types::{DataType, Result};
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+
+use super::packed::Texts;
+use super::stats_json::figures;
 
 /// Until 1972 some zones had offsets with seconds, which writers have dropped from statistics.
 const WHOLE_MINUTE_ZONES_SINCE_MICROS: i64 = 3 * 365 * 86_400 * 1_000_000;
@@ -35,18 +33,6 @@ pub(crate) struct ColumnStatistics {
     pub(crate) may_have_values: BooleanBuffer,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct FileStatistics<'a> {
-    num_records: Option<u64>,
-    #[serde(borrow)]
-    min_values: Option<&'a RawValue>,
-    #[serde(borrow)]
-    max_values: Option<&'a RawValue>,
-    #[serde(borrow)]
-    null_count: Option<&'a RawValue>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Side {
     Lower,
@@ -55,19 +41,18 @@ enum Side {
 
 impl ColumnStatistics {
     /// Statistics that cannot be read count as missing.
-    pub(super) fn parse(stats: &StringArray, column: &StatisticsColumn) -> Result<Self> {
+    pub(super) fn parse(stats: &Texts, rows: usize, column: &StatisticsColumn) -> Result<Self> {
         let (mut lower, mut upper) = (StringBuilder::new(), StringBuilder::new());
-        let mut may_have_nulls = BooleanBufferBuilder::new(stats.len());
-        let mut may_have_values = BooleanBufferBuilder::new(stats.len());
-        for json in stats {
-            let file: FileStatistics =
-                json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-            lower.append_option(text_at(file.min_values, &column.physical_path));
-            upper.append_option(text_at(file.max_values, &column.physical_path));
-            let nulls = text_at(file.null_count, &column.physical_path);
-            let nulls: Option<u64> = nulls.and_then(|count| count.parse().ok());
-            may_have_nulls.append(nulls != Some(0));
-            may_have_values.append(nulls.is_none() || nulls != file.num_records);
+        let mut may_have_nulls = BooleanBufferBuilder::new(rows);
+        let mut may_have_values = BooleanBufferBuilder::new(rows);
+        let mut stats = stats.reader();
+        for row in 0..rows {
+            let file = stats.get(row).map(|json| figures(json, &column.physical_path));
+            let file = file.unwrap_or_default();
+            lower.append_option(file.least);
+            upper.append_option(file.greatest);
+            may_have_nulls.append(file.nulls != Some(0));
+            may_have_values.append(file.nulls.is_none() || file.nulls != file.rows);
         }
         Ok(Self {
             lower: bounds(&lower.finish(), column, Side::Lower)?,
@@ -130,42 +115,4 @@ fn bounds(texts: &StringArray, column: &StatisticsColumn, side: Side) -> Result<
         }
         _ => new_null_array(&arrow_type, texts.len()),
     })
-}
-
-/// The string, number or boolean at `path`. Numbers keep their digits.
-fn text_at<'a>(json: Option<&'a RawValue>, path: &[String]) -> Option<Cow<'a, str>> {
-    let leaf = path.iter().try_fold(json?, |object, name| {
-        serde_json::Deserializer::from_str(object.get()).deserialize_map(Member(name)).ok()?
-    })?;
-    match leaf.get().bytes().next()? {
-        b'"' => serde_json::from_str::<Text>(leaf.get()).ok().map(|text| text.0),
-        b'{' | b'[' | b'n' => None,
-        _ => Some(leaf.get().into()),
-    }
-}
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// Picks one member of an object without building the others.
-struct Member<'n>(&'n str);
-
-impl<'a> Visitor<'a> for Member<'_> {
-    type Value = Option<&'a RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        let mut found = None;
-        while let Some(Text(name)) = object.next_key()? {
-            if name == self.0 {
-                found = Some(object.next_value()?);
-            } else {
-                object.next_value::<IgnoredAny>()?;
-            }
-        }
-        Ok(found)
-    }
 }

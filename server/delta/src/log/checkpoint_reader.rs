@@ -6,23 +6,26 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArr
 use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use arrow::json::writer::{EncoderOptions, make_encoder};
-use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
 use deltawire_storage::Store;
 use deltawire_types::{Error, Result, conform};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
 };
+use parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStream};
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use super::add_fields;
 use super::entry::Entry;
+use super::file::LogFile;
 use super::listing::{Checkpoint, SIDECAR_FOLDER};
 use crate::errors::{damaged_log_file, task_failed};
 use crate::files::{SEGMENT_ROWS, Segment};
 
 const PARALLEL_PARTS: usize = 8;
+const PARALLEL_ROW_GROUPS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {
@@ -35,6 +38,14 @@ pub(super) enum Wanted {
 pub(super) struct Contents {
     pub(super) entry: Entry,
     pub(super) segments: Vec<Segment>,
+}
+
+impl Contents {
+    fn extend(&mut self, more: Self) {
+        self.entry.actions.extend(more.entry.actions);
+        self.entry.sidecars.extend(more.entry.sidecars);
+        self.segments.extend(more.segments);
+    }
 }
 
 pub(super) async fn read_checkpoint(
@@ -77,26 +88,48 @@ async fn read_parts(
     let reads = stream::iter(paths).map(|path| read_part(store.clone(), path, wanted));
     let mut parts = reads.buffered(PARALLEL_PARTS);
     while let Some(part) = parts.try_next().await? {
-        contents.entry.actions.extend(part.entry.actions);
-        contents.entry.sidecars.extend(part.entry.sidecars);
-        contents.segments.extend(part.segments);
+        contents.extend(part);
     }
     Ok(())
 }
 
 async fn read_part(store: Store, path: Path, wanted: Wanted) -> Result<Contents> {
-    let file = store.locate(&path);
-    let bytes = store.read(&path).await?.ok_or_else(|| damaged_log_file(&file, "it is gone"))?;
+    let name = store.locate(&path);
+    let gone = || damaged_log_file(&name, "it is gone");
     if path.extension() == Some("json") {
-        return Ok(Contents { entry: Entry::parse(&store, &path, &bytes)?, segments: Vec::new() });
+        let entry = Entry::parse(&store, &path, &store.read(&path).await?.ok_or_else(gone)?)?;
+        return Ok(Contents { entry, segments: Vec::new() });
     }
-    let decoded = tokio::task::spawn_blocking(move || decode(bytes, wanted)).await;
-    decoded.map_err(task_failed).flatten().map_err(|cause| damaged_log_file(&file, cause.message()))
+    let file = LogFile::open(&store, &path).await?.ok_or_else(gone)?;
+    // In a task of its own, as the Parquet decoder panics on some kinds of damage.
+    let decoded = SpawnedTask::spawn(decode(file, wanted)).join().await;
+    decoded.map_err(task_failed).flatten().map_err(|cause| damaged_log_file(&name, cause.message()))
 }
 
-fn decode(bytes: Bytes, wanted: Wanted) -> Result<Contents> {
+/// Fetches only the wanted columns, and decodes several row groups at a time.
+async fn decode(file: LogFile, wanted: Wanted) -> Result<Contents> {
+    let groups = stream::try_unfold(row_groups(file, wanted).await?, |mut groups| async move {
+        Ok::<_, Error>(groups.next_row_group().await?.map(|group| (group, groups)))
+    });
+    let start = |group| {
+        let task = SpawnedTask::spawn_blocking(move || decode_row_group(group));
+        async move { task.join().await.map_err(task_failed)? }
+    };
+    let mut decoded = groups.map_ok(start).try_buffered(PARALLEL_ROW_GROUPS).boxed();
+    let mut contents = Contents::default();
+    while let Some(group) = decoded.try_next().await? {
+        contents.extend(group);
+    }
+    Ok(contents)
+}
+
+async fn row_groups(
+    mut file: LogFile,
+    wanted: Wanted,
+) -> Result<ParquetRecordBatchStream<LogFile>> {
+    let metadata = file.get_metadata(None).await?;
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let mut footer = ArrowReaderMetadata::load(&bytes, options)?;
+    let mut footer = ArrowReaderMetadata::try_new(metadata, options)?;
     let in_micros = with_microseconds(footer.schema().fields());
     if &in_micros != footer.schema().fields() {
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(in_micros)));
@@ -105,11 +138,11 @@ fn decode(bytes: Bytes, wanted: Wanted) -> Result<Contents> {
     let leaves = footer.parquet_schema().columns().iter().enumerate();
     let leaves = leaves.filter(|(_, leaf)| is_wanted(leaf.path().parts(), wanted));
     let mask = ProjectionMask::leaves(footer.parquet_schema(), leaves.map(|(index, _)| index));
-    let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer)
-        .with_projection(mask)
-        .with_batch_size(SEGMENT_ROWS)
-        .build()?;
+    let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(file, footer);
+    Ok(builder.with_projection(mask).with_batch_size(SEGMENT_ROWS).build()?)
+}
 
+fn decode_row_group(batches: ParquetRecordBatchReader) -> Result<Contents> {
     let mut contents = Contents::default();
     for batch in batches {
         decode_batch(&batch?, &mut contents)?;

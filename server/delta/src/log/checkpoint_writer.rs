@@ -15,7 +15,8 @@ use object_store::path::Path;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -25,9 +26,9 @@ use super::{Listing, encode_commit, to_struct_array};
 use crate::actions::{Action, Remove};
 use crate::errors::task_failed;
 use crate::files::{Part, SEGMENT_ROWS};
-use crate::{Snapshot, now_millis};
+use crate::{Snapshot, now_millis, threads};
 
-const ROW_GROUP_ROWS: usize = 16 * SEGMENT_ROWS;
+const ROW_GROUP_ROWS: usize = 8 * SEGMENT_ROWS;
 const SEGMENTS_PER_SIDECAR: usize = if cfg!(test) { 1 } else { 8 };
 
 /// Of the kind that `delta.checkpointPolicy` asks for. Does nothing if the version has one.
@@ -156,10 +157,15 @@ async fn tombstones(snapshot: &Snapshot) -> Result<Vec<Action>> {
 
 /// A Parquet file of `actions` and the live files of `parts`.
 async fn encode(fields: Fields, actions: Vec<Action>, parts: Vec<Part>) -> Result<Bytes> {
+    let is_long = parts.iter().map(|part| part.files).sum::<usize>() > SEGMENT_ROWS;
     let work = move || -> Result<Bytes> {
+        let of_add = |name: &str| ColumnPath::new(vec!["add".into(), name.into()]);
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_column_dictionary_enabled(of_add("path"), false)
+            .set_column_dictionary_enabled(of_add("stats"), false)
+            .set_column_statistics_enabled(of_add("stats"), EnabledStatistics::None)
             .build();
         let options =
             ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
@@ -173,6 +179,9 @@ async fn encode(fields: Fields, actions: Vec<Action>, parts: Vec<Part>) -> Resul
         }
         Ok(writer.into_inner()?.into())
     };
+    if is_long {
+        return threads::giving_way(work).await;
+    }
     tokio::task::spawn_blocking(work).await.map_err(task_failed)?
 }
 

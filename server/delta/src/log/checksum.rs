@@ -28,7 +28,7 @@ struct Checksum<'a> {
     protocol: &'a Protocol,
 }
 
-pub(crate) async fn write_checksum(
+pub(super) async fn write_checksum(
     snapshot: &Snapshot,
     txn_id: &str,
     in_commit_timestamp: Option<i64>,

@@ -1,18 +1,24 @@
 //! Log files in JSON: one action a line.
 
 use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
 use deltawire_storage::Store;
 use deltawire_types::{Error, Result};
-use object_store::ObjectMeta;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::commit_path;
+use super::file::{LogFile, PIECE_BYTES};
 use crate::actions::{
     Action, Add, Cdc, CommitInfo, DomainMetadata, Metadata, Protocol, Remove, Txn,
 };
-use crate::errors::{damaged_log_file, missing_commit};
+use crate::errors::{damaged_log_file, missing_commit, task_failed};
+
+const PARALLEL_PIECES: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Entry {
@@ -46,6 +52,10 @@ impl Entry {
         if bytes.trim_ascii().is_empty() {
             return Err(damaged_log_file(&store.locate(path), "it is empty"));
         }
+        Self::parse_lines(store, path, bytes)
+    }
+
+    fn parse_lines(store: &Store, path: &Path, bytes: &[u8]) -> Result<Self> {
         let mut entry = Self::default();
         for line in serde_json::Deserializer::from_slice(bytes).into_iter() {
             entry.push(line.map_err(|cause| damaged_log_file(&store.locate(path), cause))?);
@@ -64,6 +74,41 @@ impl Entry {
         self.actions.extend(line.cdc.map(Action::Cdc));
         self.sidecars.extend(line.sidecar.map(|sidecar| sidecar.path));
     }
+}
+
+/// A file's actions in order. As actions take several times the room of their text, a large file
+/// yields them piece by piece.
+pub(super) fn actions_in(file: LogFile) -> BoxStream<'static, Result<Vec<Action>>> {
+    let (store, path) = (file.store.clone(), file.meta.location.clone());
+    if let Some(content) = &file.content {
+        return stream::iter([Entry::parse(&store, &path, content).map(|it| it.actions)]).boxed();
+    }
+    let parse = move |lines: Vec<u8>| {
+        let (store, path) = (store.clone(), path.clone());
+        let task = SpawnedTask::spawn_blocking(move || Entry::parse_lines(&store, &path, &lines));
+        async move { Ok(task.join().await.map_err(task_failed)??.actions) }
+    };
+    whole_lines(file).map_ok(parse).try_buffered(PARALLEL_PIECES).boxed()
+}
+
+fn whole_lines(LogFile { store, meta, .. }: LogFile) -> BoxStream<'static, Result<Vec<u8>>> {
+    let (size, mut pending) = (meta.size, Vec::new());
+    let fetch = move |start: u64| {
+        let (objects, path) = (store.objects(), meta.location.clone());
+        let end = size.min(start + PIECE_BYTES);
+        async move { Ok((objects.get_range(&path, start..end).await?, end == size)) }
+    };
+    let pieces = stream::iter((0..size).step_by(PIECE_BYTES as usize)).map(fetch);
+    let cut = move |(piece, is_last): (Bytes, bool)| {
+        let last_break = || piece.iter().rposition(|byte| *byte == b'\n');
+        let Some(end) = (if is_last { Some(piece.len()) } else { last_break() }) else {
+            pending.extend_from_slice(&piece);
+            return Vec::new();
+        };
+        pending.extend_from_slice(&piece[..end]);
+        std::mem::replace(&mut pending, piece[end..].to_vec())
+    };
+    pieces.buffered(PARALLEL_PIECES).map_ok(cut).boxed()
 }
 
 /// `None` if there is no such commit.

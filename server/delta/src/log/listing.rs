@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use deltawire_storage::Store;
 use deltawire_types::Result;
-use futures::TryStreamExt;
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use serde::Deserialize;
@@ -38,6 +37,20 @@ impl Checkpoint {
     }
 }
 
+/// What `_last_checkpoint` says.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Hint {
+    pub(super) version: i64,
+    pub(super) parts: Option<usize>,
+    pub(super) v2_checkpoint: Option<NamedFile>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct NamedFile {
+    pub(super) path: String,
+}
+
 /// A JSON file that takes the table to version `last`.
 pub(super) struct Step {
     pub(super) last: i64,
@@ -60,13 +73,29 @@ impl Listing {
     /// Enough to load `version`, or the latest. `_last_checkpoint` only shortens the listing, so
     /// it may be missing, stale or damaged.
     pub(crate) async fn for_version(store: &Store, version: Option<i64>) -> Result<Self> {
+        Self::since(store, last_checkpoint(store).await, version).await
+    }
+
+    /// Like [`Self::for_version`], but may also leave out checkpoints that are newer than the hint.
+    pub(crate) async fn for_reading(store: &Store, version: Option<i64>) -> Result<Self> {
+        let hint =
+            read_hint(store).await.filter(|hint| version.is_none_or(|it| hint.version <= it));
+        if let Some(hint) = &hint
+            && let Some(files) = super::tail::find(store, hint).await?
+        {
+            let tail = Self { partial: true, ..Self::of(files) };
+            if !tail.checkpoints.is_empty() && tail.latest_version() >= version {
+                return Ok(tail);
+            }
+        }
+        Self::since(store, hint.map(|hint| hint.version), version).await
+    }
+
+    async fn since(store: &Store, hint: Option<i64>, version: Option<i64>) -> Result<Self> {
         let target = version.unwrap_or(i64::MAX);
-        if let Some(hint) = last_checkpoint(store).await.filter(|hint| *hint <= target) {
-            let folder = store.path(LOG_FOLDER)?;
-            let offset = store.path(&format!("{LOG_FOLDER}/{hint:020}"))?;
-            let mut files: Vec<_> =
-                store.objects().list_with_offset(Some(&folder), &offset).try_collect().await?;
-            files.retain(|file| file.location.parent().as_ref() == Some(&folder));
+        if let Some(hint) = hint.filter(|hint| *hint <= target) {
+            let first = store.path(&format!("{LOG_FOLDER}/{hint:020}"))?;
+            let files = store.list_after(&store.path(LOG_FOLDER)?, &first).await?;
             let recent = Self { partial: true, ..Self::of(files) };
             if recent.checkpoints.iter().any(|checkpoint| checkpoint.version <= target) {
                 return Ok(recent);
@@ -156,12 +185,11 @@ impl Listing {
 
 /// The version that `_last_checkpoint` names.
 pub(super) async fn last_checkpoint(store: &Store) -> Option<i64> {
-    #[derive(Deserialize)]
-    struct Hint {
-        version: i64,
-    }
-    let bytes = store.read(&store.path(LAST_CHECKPOINT).ok()?).await.ok()??;
-    serde_json::from_slice::<Hint>(&bytes).ok().map(|hint| hint.version)
+    Some(read_hint(store).await?.version)
+}
+
+async fn read_hint(store: &Store) -> Option<Hint> {
+    serde_json::from_slice(&store.read(&store.path(LAST_CHECKPOINT).ok()?).await.ok()??).ok()
 }
 
 /// The version that a log file's name starts with.

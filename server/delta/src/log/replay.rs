@@ -10,9 +10,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
 
 use super::checkpoint_reader::{Contents, Wanted, read_checkpoint};
-use super::entry::Entry;
+use super::commit_path;
+use super::entry::actions_in;
+use super::file::LogFile;
 use super::listing::{Listing, Step};
-use super::{commit_path, require_commit};
 use crate::actions::{Action, DomainMetadata, Metadata, Protocol, Remove, Txn};
 use crate::errors::{missing_commit, version_not_found};
 use crate::files::{FileChanges, FileKey, FileSet};
@@ -21,7 +22,7 @@ use crate::{Definition, Snapshot};
 const PARALLEL_COMMITS: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Replay {
+pub(super) struct Replay {
     protocol: Option<Protocol>,
     definition: Option<Arc<Definition>>,
     /// Newer than `definition`. Only the last one is parsed.
@@ -33,7 +34,7 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub(crate) fn after(snapshot: &Snapshot) -> Self {
+    pub(super) fn after(snapshot: &Snapshot) -> Self {
         Self {
             protocol: Some(snapshot.protocol.clone()),
             definition: Some(Arc::clone(&snapshot.definition)),
@@ -44,7 +45,17 @@ impl Replay {
         }
     }
 
-    pub(crate) fn apply(&mut self, actions: Vec<Action>) -> Result<()> {
+    pub(super) async fn apply_all(
+        &mut self,
+        mut actions: BoxStream<'_, Result<Vec<Action>>>,
+    ) -> Result<()> {
+        while let Some(actions) = actions.try_next().await? {
+            self.apply(actions)?;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, actions: Vec<Action>) -> Result<()> {
         for action in actions {
             match action {
                 Action::Protocol(protocol) => self.protocol = Some(protocol),
@@ -69,7 +80,7 @@ impl Replay {
         Ok(())
     }
 
-    pub(crate) fn finish(
+    pub(super) fn finish(
         mut self,
         store: &Store,
         version: i64,
@@ -101,7 +112,7 @@ impl Replay {
 
 /// Reads `version`, or the latest, from nothing. `None` if there is no table.
 pub(crate) async fn load(store: &Store, version: Option<i64>) -> Result<Option<Snapshot>> {
-    let mut listing = Listing::for_version(store, version).await?;
+    let mut listing = Listing::for_reading(store, version).await?;
     let Some(latest) = listing.latest_version() else { return Ok(None) };
     let target = version.unwrap_or(latest);
     if target > latest && listing.partial {
@@ -115,16 +126,13 @@ pub(crate) async fn load(store: &Store, version: Option<i64>) -> Result<Option<S
     let (start, contents) = starting_point(store, &mut listing, target, Wanted::State).await?;
     let mut replay = Replay { files: FileSet::of(contents.segments), ..Replay::default() };
     replay.apply(contents.entry.actions)?;
-    let mut entries = entries(store, &listing, start, target);
-    while let Some(actions) = entries.try_next().await? {
-        replay.apply(actions)?;
-    }
+    replay.apply_all(entries(store, &listing, start, target)).await?;
     replay.finish(store, target, anchor(store, &listing, target).await?).map(Some)
 }
 
 /// The files that were removed up to `version` and that the log still remembers.
 pub(crate) async fn read_tombstones(store: &Store, version: i64) -> Result<Vec<Remove>> {
-    let mut listing = Listing::for_version(store, Some(version)).await?;
+    let mut listing = Listing::for_reading(store, Some(version)).await?;
     let (start, first) = starting_point(store, &mut listing, version, Wanted::Tombstones).await?;
     let mut entries =
         stream::iter([Ok(first.entry.actions)]).chain(entries(store, &listing, start, version));
@@ -182,15 +190,13 @@ fn entries<'a>(
     after: i64,
     target: i64,
 ) -> BoxStream<'a, Result<Vec<Action>>> {
-    let reads = stream::iter(listing.steps(after, target)).map(|step| read_step(store, step));
-    reads.buffered(PARALLEL_COMMITS).boxed()
+    let files = stream::iter(listing.steps(after, target)).map(|step| open_step(store, step));
+    files.buffered(PARALLEL_COMMITS).map_ok(actions_in).try_flatten().boxed()
 }
 
-async fn read_step(store: &Store, step: Step) -> Result<Vec<Action>> {
-    let Some(path) = step.compacted else { return require_commit(store, step.last).await };
-    let bytes = store.read(&path).await?;
-    let bytes = bytes.ok_or_else(|| missing_commit(store.location(), step.last))?;
-    Ok(Entry::parse(store, &path, &bytes)?.actions)
+async fn open_step(store: &Store, step: Step) -> Result<LogFile> {
+    let path = step.compacted.map_or_else(|| commit_path(store, step.last), Ok)?;
+    LogFile::open(store, &path).await?.ok_or_else(|| missing_commit(store.location(), step.last))
 }
 
 async fn anchor(store: &Store, listing: &Listing, version: i64) -> Result<ObjectMeta> {

@@ -4,13 +4,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deltawire_types::Result;
+use tokio::time::Instant;
 
 use super::Listing;
 use super::checkpoint_reader::{Wanted, read_checkpoint, sidecars_of};
 use super::checkpoint_writer::write_checkpoint;
+use super::checksum::write_checksum;
 use super::cleanup::{clean_up, cut_log, protected_before};
 use crate::errors::missing_commit;
 use crate::{AsOf, Snapshot, Table, now_millis};
+
+/// After a large table's checkpoint, the next one waits this many times as long as it took.
+const REST_AFTER_CHECKPOINT: u32 = 4;
+
+/// What is to be written beside a commit.
+pub(crate) struct FollowUp {
+    pub(crate) version: i64,
+    pub(crate) txn_id: String,
+    pub(crate) in_commit_timestamp: Option<i64>,
+    pub(crate) checksum: bool,
+    pub(crate) checkpoint: bool,
+}
 
 impl Table {
     /// Writes a checkpoint of the latest version now.
@@ -65,17 +79,56 @@ impl Table {
         Ok(false)
     }
 
+    /// Writes a version's checksum, and starts its checkpoint. On disk the checksum is waited for:
+    /// that takes next to no time, and the caller may then move or delete the folder.
+    pub(crate) async fn follow_up(&self, due: FollowUp) {
+        if !due.checksum && !due.checkpoint {
+            return;
+        }
+        let (table, running) = (self.clone(), Arc::clone(&self.shared.following_up));
+        let running = running.read_owned().await;
+        let work = async move {
+            if let Err(error) = table.write_beside_commit(due).await {
+                tracing::warn!(%error, "a commit's checksum or checkpoint was not written");
+            }
+            drop(running);
+        };
+        if self.store().is_local() { work.await } else { drop(tokio::spawn(work)) }
+    }
+
+    async fn write_beside_commit(&self, due: FollowUp) -> Result<()> {
+        let mut snapshot = self.require_latest().await?;
+        if snapshot.version != due.version {
+            snapshot = self.snapshot(AsOf::Version(due.version)).await?;
+        }
+        if due.checkpoint {
+            self.checkpoint_later(Arc::clone(&snapshot));
+        }
+        if due.checksum {
+            write_checksum(&snapshot, &due.txn_id, due.in_commit_timestamp).await?;
+        }
+        Ok(())
+    }
+
     /// Checkpoints `snapshot` in the background. If they fall behind, only the newest is written.
-    pub(crate) fn checkpoint_later(&self, snapshot: Arc<Snapshot>) {
-        *self.shared.next_checkpoint.lock() = Some(snapshot);
+    fn checkpoint_later(&self, snapshot: Arc<Snapshot>) {
+        if self.shared.next_checkpoint.lock().replace(snapshot).is_some() {
+            return;
+        }
         let table = self.clone();
         tokio::spawn(async move {
+            let mut rested = table.shared.rest_until.lock().await;
+            if let Some(time) = rested.take() {
+                tokio::time::sleep_until(time).await;
+            }
             let _alone = table.shared.checkpointing.lock().await;
             let Some(snapshot) = table.shared.next_checkpoint.lock().take() else { return };
+            let (started, is_large) = (Instant::now(), snapshot.file_set().is_large());
             if let Err(error) = checkpoint_and_clean_up(snapshot).await {
                 let table = table.location();
                 tracing::warn!(%table, %error, "a checkpoint or log clean-up failed");
             }
+            *rested = is_large.then(|| Instant::now() + started.elapsed() * REST_AFTER_CHECKPOINT);
         });
     }
 }

@@ -108,18 +108,15 @@ impl FileFilter {
     }
 }
 
-fn choose<T>(
+fn choose<T: Sync>(
     files: &FileSet,
     tests: &[T],
-    narrow: impl Fn(&T, &Segment, &BooleanBuffer) -> Result<BooleanBuffer>,
+    narrow: impl Fn(&T, &Segment, &BooleanBuffer) -> Result<BooleanBuffer> + Sync,
 ) -> Result<Vec<Add>> {
-    let mut chosen = Vec::new();
-    for part in files.parts() {
-        let live = part.live.clone();
-        let rows = tests.iter().try_fold(live, |rows, test| narrow(test, &part.segment, &rows))?;
-        chosen.extend(rows.set_indices().map(|row| part.segment.add(row)));
-    }
-    Ok(chosen)
+    let passed = files.map(|part| {
+        tests.iter().try_fold(part.live.clone(), |rows, test| narrow(test, &part.segment, &rows))
+    })?;
+    Ok(files.parts().iter().zip(&passed).flat_map(|(part, rows)| part.segment.adds(rows)).collect())
 }
 
 impl Test {

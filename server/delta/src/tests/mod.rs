@@ -1,5 +1,6 @@
 //! The log, tested through the crate's public API. No data file is ever opened.
 
+mod large_log;
 mod log;
 mod skipping;
 mod transactions;

@@ -1,7 +1,6 @@
 //! Commits: check what others committed meanwhile, then claim the next version with a
 //! put-if-absent.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,9 +11,9 @@ use uuid::Uuid;
 
 use super::{Operation, Transaction};
 use crate::actions::{Action, CommitInfo, Metadata};
-use crate::log::{commit_path, encode_commit, read_commit_info, write_checksum};
+use crate::log::{FollowUp, commit_path, encode_commit, read_commit_info};
 use crate::properties::{STAMPED_SINCE_TIME, STAMPED_SINCE_VERSION};
-use crate::{AsOf, Snapshot, now_millis};
+use crate::{Snapshot, now_millis};
 
 const MOST_ATTEMPTS: u64 = 10_000;
 const LONGEST_PAUSE_MILLIS: u64 = 50;
@@ -53,9 +52,7 @@ impl Transaction {
             let version = checked.as_ref().map_or(0, |latest| latest.version + 1);
             let (entry, stamp) = self.entry(operation, &id, checked.as_deref()).await?;
             if self.put(version, entry, &id).await? {
-                if let Err(error) = self.follow_up(version, &id, stamp).await {
-                    tracing::warn!(%error, "a commit's checksum or checkpoint was not written");
-                }
+                table.follow_up(self.follow_up(version, id, stamp)).await;
                 return Ok(version);
             }
             let pause = rand::random_range(0..=attempt.min(LONGEST_PAUSE_MILLIS));
@@ -158,21 +155,11 @@ impl Transaction {
         CommitInfo(present.map(|(key, value)| (key.to_owned(), value)).collect::<Map<_, _>>())
     }
 
-    /// Writes the version's checksum, and starts its checkpoint if one is due.
-    async fn follow_up(&self, version: i64, id: &str, stamp: Option<i64>) -> Result<()> {
-        let interval = self.definition()?.properties().checkpoint_interval();
-        let checkpoint_due = version > 0 && version % interval == 0;
-        if !checkpoint_due && !self.writes_checksum {
-            return Ok(());
-        }
-        let mut snapshot = self.table.require_latest().await?;
-        if snapshot.version != version {
-            snapshot = self.table.snapshot(AsOf::Version(version)).await?;
-        }
-        if checkpoint_due {
-            self.table.checkpoint_later(Arc::clone(&snapshot));
-        }
-        if self.writes_checksum { write_checksum(&snapshot, id, stamp).await } else { Ok(()) }
+    fn follow_up(&self, version: i64, txn_id: String, stamp: Option<i64>) -> FollowUp {
+        let interval = self.definition().map(|table| table.properties().checkpoint_interval());
+        let checkpoint = version > 0 && interval.is_ok_and(|interval| version % interval == 0);
+        let checksum = self.writes_checksum;
+        FollowUp { version, txn_id, in_commit_timestamp: stamp, checksum, checkpoint }
     }
 }
 

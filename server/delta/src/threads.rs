@@ -1,0 +1,48 @@
+//! Threads for work that grows with the number of a table's files.
+
+use std::thread;
+
+use datafusion::common::utils::get_available_parallelism;
+use deltawire_types::{Error, Result};
+
+/// Does `work` for each item, with the items dealt out over the cores. The results keep their order.
+pub(crate) fn map_on_all_cores<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let each = |items: &[T]| items.iter().map(&work).collect::<Result<Vec<_>>>();
+    let mut shares = items.chunks(items.len().div_ceil(get_available_parallelism()).max(1));
+    let own = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let start = |share| thread::Builder::new().spawn_scoped(scope, move || each(share));
+        let others: Vec<_> = shares.map(start).collect::<Result<_, _>>().map_err(cannot_start)?;
+        let mut results = each(own)?;
+        for other in others {
+            results.extend(other.join().map_err(|_| stopped())??);
+        }
+        Ok(results)
+    })
+}
+
+/// Does `work` on a thread that gives way to those which serve requests.
+pub(crate) async fn giving_way<R: Send + 'static>(
+    work: impl FnOnce() -> Result<R> + Send + 'static,
+) -> Result<R> {
+    let (sender, result) = tokio::sync::oneshot::channel();
+    let run = move || {
+        // Elsewhere this would slow the whole process.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+        let _ = sender.send(work());
+    };
+    thread::Builder::new().name("upkeep".into()).spawn(run).map_err(cannot_start)?;
+    result.await.map_err(|_| stopped())?
+}
+
+fn cannot_start(cause: std::io::Error) -> Error {
+    Error::internal(format!("Cannot start a thread: {cause}"))
+}
+
+fn stopped() -> Error {
+    Error::internal("Work on the Delta log stopped.")
+}
