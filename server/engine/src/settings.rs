@@ -35,6 +35,7 @@ const KNOWN: &[(&str, &str, Rule)] = &[
     (TIME_ZONE, "UTC", Rule::Zone),
     (PROGRESS_INTERVAL, "500ms", Rule::Time),
     ("spark.deltawire.change.memoryBytes", "268435456", Rule::Count),
+    ("spark.deltawire.change.patchFromBytes", "4194304", Rule::Count),
     ("spark.sql.ansi.enabled", "true", Rule::Flag),
     ("spark.sql.columnNameOfCorruptRecord", "_corrupt_record", Rule::Any),
     (crate::files::DETECTION, "true", Rule::Flag),
@@ -102,8 +103,9 @@ const KNOWN: &[(&str, &str, Rule)] = &[
 ];
 
 /// Settings of SQL and of deltawire that bear only on writing or on speed.
-const BESIDE_RESULTS: [&str; 7] = [
+const BESIDE_RESULTS: [&str; 8] = [
     "spark.deltawire.change.memoryBytes",
+    "spark.deltawire.change.patchFromBytes",
     "spark.deltawire.optimize.memoryBytesPerCore",
     "spark.sql.files.maxRecordsPerFile",
     "spark.sql.parquet.compression.codec",

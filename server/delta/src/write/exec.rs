@@ -32,7 +32,7 @@ pub async fn write_files(
 ) -> Result<Vec<Add>> {
     let keeps_partitions = spec.keeps_partitions;
     let job = Job::new(spec)?;
-    let mut unfinished = Unfinished(Some(Arc::clone(&job)));
+    let mut unfinished = Unfinished::of(&job);
     let input =
         if keeps_partitions { input } else { streams::merge_if_small(input, &context).await? };
     let plan = Arc::new(WriteExec::of_job(Arc::clone(&job), input));
@@ -45,7 +45,7 @@ pub async fn write_files(
     };
     let lines = batches.iter().flatten().flat_map(|batch| batch.column(0).as_string_view());
     let adds = lines.flatten().map(serde_json::from_str).collect::<Result<_, _>>().map_err(json)?;
-    unfinished.0 = None;
+    unfinished.finish();
     Ok(adds)
 }
 
@@ -64,7 +64,18 @@ pub async fn remove_files(store: &Store, adds: &[Add]) {
     file::remove(store.clone(), paths).await;
 }
 
-struct Unfinished(Option<Arc<Job>>);
+/// Abandons a job when dropped.
+pub(super) struct Unfinished(Option<Arc<Job>>);
+
+impl Unfinished {
+    pub(super) fn of(job: &Arc<Job>) -> Self {
+        Self(Some(Arc::clone(job)))
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.0 = None;
+    }
+}
 
 impl Drop for Unfinished {
     fn drop(&mut self) {

@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::splitter::Folder;
 use super::stats::Collector;
 use super::variant::FileColumns;
-use super::{Encoding, TextEncoder, WriteSpec, layout};
+use super::{Codec, Encoding, TextEncoder, WriteSpec, layout};
 use crate::actions::Add;
 
 /// The smallest part that S3 accepts.
@@ -29,8 +29,8 @@ const UPLOAD_PART_BYTES: usize = 5 << 20;
 #[derive(Debug)]
 pub struct Job {
     pub spec: WriteSpec,
-    schema: SchemaRef,
-    stats: Collector,
+    pub schema: SchemaRef,
+    pub stats: Collector,
     published: Mutex<Vec<Path>>,
     abandoned: AtomicBool,
 }
@@ -48,6 +48,8 @@ pub struct DataFile {
 enum Encoder {
     Parquet(Box<ArrowWriter<Vec<u8>>>, Collector, FileColumns),
     Text(Arc<dyn TextEncoder>, Vec<u8>),
+    /// See [`DataFile::assembled`].
+    None,
 }
 
 impl Job {
@@ -115,6 +117,22 @@ impl DataFile {
                 (Encoder::Text(Arc::clone(text), text.header()?), text.extension())
             }
         };
+        Self::start(job, folder, [task, number], encoder, &extension)
+    }
+
+    /// A Parquet file that the caller encodes, and gives to [`Self::append`].
+    pub fn assembled(job: &Arc<Job>, folder: &Folder, number: usize, codec: Codec) -> Result<Self> {
+        Self::start(job, folder, [0, number], Encoder::None, codec.extension)
+    }
+
+    fn start(
+        job: &Arc<Job>,
+        folder: &Folder,
+        [task, number]: [usize; 2],
+        encoder: Encoder,
+        extension: &str,
+    ) -> Result<Self> {
+        let spec = &job.spec;
         let name =
             format!("{}part-{task:05}-{number:05}-{}.{extension}", folder.path, Uuid::new_v4());
         let path = spec.store.path(&name)?;
@@ -137,6 +155,7 @@ impl DataFile {
                 stats.observe(rows);
             }
             Encoder::Text(text, bytes) => bytes.extend(text.encode(rows)?),
+            Encoder::None => return Err(Error::internal("An assembled file takes no rows.")),
         }
         self.rows += rows.num_rows();
         self.upload_encoded().await
@@ -190,7 +209,7 @@ impl DataFile {
     fn parquet(&self) -> Option<&ArrowWriter<Vec<u8>>> {
         match &self.encoder {
             Encoder::Parquet(writer, ..) => Some(writer),
-            Encoder::Text(..) => None,
+            Encoder::Text(..) | Encoder::None => None,
         }
     }
 
@@ -198,7 +217,16 @@ impl DataFile {
         let bytes = std::mem::take(match &mut self.encoder {
             Encoder::Parquet(writer, ..) => writer.inner_mut(),
             Encoder::Text(_, bytes) => bytes,
+            Encoder::None => return Ok(()),
         });
+        self.append(bytes).await
+    }
+
+    pub fn describe(&mut self, stats: String) {
+        self.add.stats = Some(stats);
+    }
+
+    pub async fn append(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.uploaded += bytes.len();
         if !bytes.is_empty() {
             self.upload.put(bytes.into()).await?;

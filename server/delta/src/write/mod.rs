@@ -9,6 +9,7 @@ mod exec;
 mod file;
 mod layout;
 mod measure;
+mod patch;
 mod splitter;
 mod stats;
 mod streams;
@@ -26,6 +27,7 @@ use deltawire_storage::Store;
 use deltawire_types::{DataType, Result, StructField, StructType};
 pub use exec::{WriteExec, remove_files, write_empty_file, write_files};
 pub use measure::measure_files;
+pub use patch::Patches;
 
 use crate::row_tracking::RowColumns;
 use crate::{ColumnMapping, Definition};

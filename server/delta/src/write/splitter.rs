@@ -88,7 +88,7 @@ impl Splitter {
     }
 }
 
-fn folder(spec: &WriteSpec, keys: &[ArrayRef], row: usize) -> Result<Folder> {
+pub fn folder(spec: &WriteSpec, keys: &[ArrayRef], row: usize) -> Result<Folder> {
     let zone = spec.folder_zone.map_or_else(partition_value::utc, Ok)?;
     let fields = spec.partition_columns.iter().filter_map(|at| spec.schema.fields.get(*at));
     let mut folder = Folder::default();

@@ -1,5 +1,7 @@
 //! The statistics of an `add` action. Each bound is true, or else it is left out.
 
+use std::slice::from_ref;
+
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType as Arrow, Field, Float32Type, Float64Type};
@@ -71,10 +73,36 @@ impl Collector {
 
     pub fn observe(&mut self, batch: &RecordBatch) {
         for leaf in &mut self.0 {
-            let (values, nulls) = leaf.values(batch);
-            leaf.nulls += nulls.map_or(0, |nulls| nulls.null_count());
-            leaf.has_nan = leaf.has_nan || values.is_some_and(has_nan);
+            leaf.observe(leaf.column(batch));
         }
+    }
+
+    /// `column` is a position among the file's columns.
+    pub fn observe_column(&mut self, column: usize, values: &ArrayRef) {
+        self.leaves_of(column).for_each(|leaf| leaf.observe(Some(values)));
+    }
+
+    /// Whether it takes more than [`Self::count_nulls`] to describe a column.
+    pub fn needs_values(&mut self, column: usize) -> bool {
+        self.leaves_of(column).any(|leaf| {
+            leaf.positions.len() > 1 || leaf.data_type.is_nested() || leaf.data_type.is_floating()
+        })
+    }
+
+    pub fn count_nulls(&mut self, column: usize, nulls: usize) {
+        self.leaves_of(column).for_each(|leaf| leaf.nulls += nulls);
+    }
+
+    /// Adds what a clone of the same empty collector has seen.
+    pub fn absorb(&mut self, other: &Self) {
+        for (leaf, other) in self.0.iter_mut().zip(&other.0) {
+            leaf.nulls += other.nulls;
+            leaf.has_nan |= other.has_nan;
+        }
+    }
+
+    fn leaves_of(&mut self, column: usize) -> impl Iterator<Item = &mut Leaf> {
+        self.0.iter_mut().filter(move |leaf| leaf.positions.first() == Some(&column))
     }
 
     pub fn to_json(&self, file: &ParquetMetaData) -> String {
@@ -111,9 +139,9 @@ impl Measurer {
         self.collector.observe(batch);
         for (leaf, (min, max)) in self.collector.0.iter().zip(&mut self.bounds) {
             let has_bounds = leaf.data_type.is_primitive() || leaf.data_type == Arrow::Utf8View;
-            if let Some(values) = leaf.values(batch).0.filter(|_| has_bounds) {
-                min.update_batch(std::slice::from_ref(values))?;
-                max.update_batch(std::slice::from_ref(values))?;
+            if let Some(values) = leaf.values(leaf.column(batch)).0.filter(|_| has_bounds) {
+                min.update_batch(from_ref(values))?;
+                max.update_batch(from_ref(values))?;
             }
         }
         Ok(())
@@ -130,10 +158,20 @@ impl Measurer {
 }
 
 impl Leaf {
-    /// Its array, and where it or a struct around it is NULL.
-    fn values<'a>(&self, batch: &'a RecordBatch) -> (Option<&'a ArrayRef>, Option<NullBuffer>) {
-        let (mut columns, mut nulls, mut values) = (batch.columns(), None, None);
-        for position in &self.positions {
+    fn column<'a>(&self, batch: &'a RecordBatch) -> Option<&'a ArrayRef> {
+        batch.columns().get(*self.positions.first()?)
+    }
+
+    fn observe(&mut self, column: Option<&ArrayRef>) {
+        let (values, nulls) = self.values(column);
+        self.nulls += nulls.map_or(0, |nulls| nulls.null_count());
+        self.has_nan = self.has_nan || values.is_some_and(has_nan);
+    }
+
+    /// Its array within its column, and where it or a struct around it is NULL.
+    fn values<'a>(&self, top: Option<&'a ArrayRef>) -> (Option<&'a ArrayRef>, Option<NullBuffer>) {
+        let (mut columns, mut nulls, mut values) = (top.map_or(&[][..], from_ref), None, None);
+        for position in [0].iter().chain(self.positions.iter().skip(1)) {
             let Some(column) = columns.get(*position) else { break };
             nulls = NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref());
             columns = column.as_struct_opt().map_or(&[], |fields| fields.columns());

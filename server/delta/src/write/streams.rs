@@ -108,7 +108,7 @@ pub fn with_schema(
     Box::pin(RecordBatchStreamAdapter::new(schema, batches))
 }
 
-fn as_plan(
+pub fn as_plan(
     schema: SchemaRef,
     streams: Vec<SendableRecordBatchStream>,
 ) -> Result<Arc<dyn ExecutionPlan>> {

@@ -53,7 +53,7 @@ pub(super) async fn run(
                 .record(vec![("update_preimage", old), ("update_postimage", new.clone())])
                 .await?;
         }
-        change.replace(found, Some(new)).await?;
+        change.replace(found, Some(new), Some(target.address())).await?;
     }
     let mut tally = change.tally;
     // Unlike DELETE, Spark's UPDATE counts a file that got a vector as removed.

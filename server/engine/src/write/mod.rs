@@ -64,8 +64,7 @@ async fn write_checked_rows(
 ) -> Result<Vec<Add>> {
     let table = transaction.definition()?;
     let ids = row_ids::of(table, &rows);
-    let rows = in_table_form(resolver, table, rows)?;
-    let rows = rules::enforce(resolver, table, rows, rule)?;
+    let rows = checked(resolver, table, rows, rule)?;
 
     let (mut spec, context) =
         (spec(resolver, transaction, options)?, resolver.executor().task_context());
@@ -79,6 +78,17 @@ async fn write_checked_rows(
     };
     spec.target_file_size = size;
     merge_small(&spec, write_files(spec.clone(), plan, Arc::clone(&context)).await?, context).await
+}
+
+/// `rows` as the table stores them. Reading one that breaks a rule fails.
+fn checked(
+    resolver: &mut Resolver,
+    table: &Definition,
+    rows: Relation,
+    rule: Option<(&Expr, Error)>,
+) -> Result<Relation> {
+    let rows = in_table_form(resolver, table, rows)?;
+    rules::enforce(resolver, table, rows, rule)
 }
 
 /// How the files of the transaction's table are written.

@@ -19,7 +19,7 @@ use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::scan::ScanFile;
@@ -52,6 +52,19 @@ pub struct Footer {
 impl Footer {
     pub fn rows(&self) -> u64 {
         self.row_starts.last().map_or(0, |rows| *rows as u64)
+    }
+
+    pub(crate) fn metadata(&self) -> &ParquetMetaData {
+        self.reader.metadata()
+    }
+
+    pub(crate) fn rows_of(&self, group: usize) -> Range<u64> {
+        self.row_starts[group] as u64..self.row_starts[group + 1] as u64
+    }
+
+    pub(crate) fn has_legacy_calendar(&self) -> bool {
+        let calendar = super::Calendar::of(self.metadata().file_metadata());
+        calendar.legacy_dates || calendar.legacy_int96
     }
 
     /// The schema that Spark left in the file, or else the one that its Parquet types imply.

@@ -134,7 +134,7 @@ impl<'a> Node<'a> {
 
 impl Footer {
     /// The leaves of a top-level column.
-    pub(super) fn leaves(&self, root: usize) -> Range<usize> {
+    pub(crate) fn leaves(&self, root: usize) -> Range<usize> {
         let all = self.reader.parquet_schema().num_columns();
         let first = |root| self.first_leaves.get(root).copied().unwrap_or(all);
         first(root)..first(root + 1)

@@ -171,6 +171,11 @@ fn with_generated(change: &mut Change, clauses: &[Clause], rows: Relation) -> Re
 }
 
 impl Outcome {
+    /// The file and the index of the target's row, in the plan of [`Self::written`].
+    pub fn address(&self) -> Option<[Column; 2]> {
+        self.spool.rows.columns().first_chunk().cloned()
+    }
+
     /// The rows that the `wanted` clauses write, if there are any.
     pub fn written(
         &self,

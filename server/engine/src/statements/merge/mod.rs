@@ -120,7 +120,7 @@ async fn write(change: &mut Change<'_>, clauses: &[Clause], outcome: &mut Outcom
         change.record(changes).await?;
     }
     let new = outcome.written(change, clauses, |_| true)?;
-    change.replace(removed, new).await
+    change.replace(removed, new, outcome.address()).await
 }
 
 /// How many rows each clause acted on.

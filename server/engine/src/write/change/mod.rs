@@ -7,6 +7,7 @@
 mod assignments;
 mod feed;
 mod found;
+mod patch;
 mod search;
 mod spool;
 mod tally;
@@ -71,7 +72,7 @@ impl<'a> Change<'a> {
             let rows = self.rows_of(&found)?;
             self.record(vec![("delete", rows)]).await?;
         }
-        self.replace(found, None).await
+        self.replace(found, None, None).await
     }
 
     /// The rows for which `condition` is true. It is evaluated once for each row.
@@ -122,8 +123,13 @@ impl<'a> Change<'a> {
     }
 
     /// Takes the `found` rows out of the table, and puts `new` ones in. Those end in the columns of
-    /// [`Target::identity_of_update`].
-    pub async fn replace(&mut self, found: Found, new: Option<Relation>) -> Result<()> {
+    /// [`Target::identity_of_update`]. Their plan may have the `address` of the row that each replaces.
+    pub async fn replace(
+        &mut self,
+        found: Found,
+        mut new: Option<Relation>,
+        address: Option<[Column; 2]>,
+    ) -> Result<()> {
         self.tally.removed_rows += found.rows();
         let mut parts = Vec::new();
         if self.uses_vectors() {
@@ -133,9 +139,12 @@ impl<'a> Change<'a> {
                 let live = self.stored_rows(file).await?.saturating_sub(deleted(file));
                 self.tally.copied_rows += live.saturating_sub(rows.len());
             }
-            let kept = self.target.masked(&found, RowMask::Except)?;
-            parts.push(row_ids::append(kept, self.target.row_columns()));
-            self.remove_whole(found.0.into_iter().map(|(file, _)| file).collect())?;
+            self.remove_whole(found.0.iter().map(|(file, _)| file.clone()).collect())?;
+            let rest = self.patch_large_files(found, &mut new, address).await?;
+            if rest.rows() > 0 {
+                let kept = self.target.masked(&rest, RowMask::Except)?;
+                parts.push(row_ids::append(kept, self.target.row_columns()));
+            }
         }
         let table = Arc::clone(self.transaction.definition()?);
         let parts = parts.into_iter().chain(new).map(|rows| {
@@ -145,11 +154,15 @@ impl<'a> Change<'a> {
         let parts = parts.collect::<Result<_>>()?;
         if let Some(rows) = union(self.resolver, parts)? {
             let files = write_rows(self.resolver, self.transaction, rows, self.options).await?;
-            self.tally.added_files += files.len() as u64;
-            self.tally.added_bytes += bytes(&files);
-            self.transaction.add_new_files(files);
+            self.add(files);
         }
         Ok(())
+    }
+
+    fn add(&mut self, files: Vec<Add>) {
+        self.tally.added_files += files.len() as u64;
+        self.tally.added_bytes += bytes(&files);
+        self.transaction.add_new_files(files);
     }
 
     fn uses_vectors(&self) -> bool {

@@ -66,12 +66,16 @@ impl Target {
         Ok(is_whole.then_some(Self { snapshot, names: rows.names, zone, qualifier }))
     }
 
-    /// The live rows of `files`, and the hidden columns that give each row's file and index.
+    /// The live rows of `files`, and their [`Self::address`].
     pub fn addressed(&self, files: &[Add]) -> Result<(Relation, [Column; 2])> {
         let spec = self.spec();
         let selection = spec.select(files, self.zone)?;
-        let address = Hidden::ADDRESS.map(|column| self.hidden(&column));
-        Ok((self.scan(spec, selection)?, address))
+        Ok((self.scan(spec, selection)?, self.address()))
+    }
+
+    /// The hidden columns that give each row's file and index.
+    pub fn address(&self) -> [Column; 2] {
+        Hidden::ADDRESS.map(|column| self.hidden(&column))
     }
 
     /// Each row's id and commit version, if the table tracks them.
