@@ -7,5 +7,6 @@ mod origin;
 mod store;
 
 pub use cloud::OUTCOME_UNKNOWN;
+pub use local::Syncs;
 pub use location::{Location, decode_uri_path, encode_uri_path};
 pub use store::{Put, Storage, Store};

@@ -8,12 +8,12 @@ use deltawire_types::{Error, Result};
 use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
 use tokio::io::AsyncWriteExt;
 
 use crate::Location;
 use crate::cloud::{CloudStore, Clouds, Settings};
-use crate::local::DurableDisk;
+use crate::local::{DurableDisk, Syncs};
 
 /// Up to this many files on disk are quicker to ask for one by one than to list.
 const FEW_FILES: usize = 64;
@@ -27,7 +27,7 @@ pub struct Storage {
 }
 
 /// A folder and the object store that holds it. Every write is durable once it returns, also
-/// through [`Self::objects`], except [`Self::put_expendable`].
+/// through [`Self::objects`], except [`Self::put_expendable`] and one that joins [`Syncs`].
 #[derive(Clone, Debug)]
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
@@ -207,8 +207,26 @@ impl Store {
         }
     }
 
+    /// Like [`Self::put_if_absent`], but the file appears only once those of `syncs` are durable.
+    pub async fn put_if_absent_after(
+        &self,
+        path: &Path,
+        bytes: Bytes,
+        syncs: &Syncs,
+    ) -> Result<Put> {
+        if !self.is_local() {
+            return self.put_if_absent(path, bytes).await;
+        }
+        let options = PutOptions { extensions: syncs.awaiting(), ..PutMode::Create.into() };
+        self.put_with(path, bytes, options).await
+    }
+
     async fn put_once(&self, path: &Path, bytes: Bytes) -> Result<Put> {
-        match self.objects.put_opts(path, bytes.into(), PutMode::Create.into()).await {
+        self.put_with(path, bytes, PutMode::Create.into()).await
+    }
+
+    async fn put_with(&self, path: &Path, bytes: Bytes, options: PutOptions) -> Result<Put> {
+        match self.objects.put_opts(path, bytes.into(), options).await {
             Ok(_) => Ok(Put::Created),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(Put::AlreadyExists),
             Err(error) => Err(error.into()),

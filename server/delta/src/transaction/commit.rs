@@ -69,7 +69,7 @@ impl Transaction {
         let store = self.table.store();
         let path = commit_path(store, version)?;
         self.new_files.maybe_committed = true;
-        let outcome = store.put_if_absent(&path, entry).await;
+        let outcome = store.put_if_absent_after(&path, entry, &self.syncs).await;
         self.table.note_commit();
         let failure = match outcome {
             Ok(put) => {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use datafusion::logical_expr::Expr;
+use deltawire_storage::Syncs;
 use deltawire_types::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
@@ -42,6 +43,7 @@ pub struct Transaction {
     reads: Reads,
     actions: Vec<Action>,
     new_files: NewFiles,
+    syncs: Syncs,
     row_ids: RowIds,
     row_level: RowLevel,
     joins_equal_creation: bool,
@@ -88,6 +90,7 @@ impl Table {
             reads: Reads::default(),
             actions: Vec::new(),
             new_files: NewFiles::new(self.store().clone()),
+            syncs: Syncs::default(),
             row_ids: RowIds::default(),
             row_level: RowLevel::default(),
             joins_equal_creation: false,
@@ -182,6 +185,11 @@ impl Transaction {
         self.reads.app_ids.insert(app_id.to_owned());
         let txn = Txn { app_id: app_id.to_owned(), version, last_updated: Some(now_millis()) };
         self.actions.push(Action::Txn(txn));
+    }
+
+    /// The commit waits for these.
+    pub fn syncs(&self) -> &Syncs {
+        &self.syncs
     }
 
     /// Adds files that were written for this transaction.

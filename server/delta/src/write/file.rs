@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use deltawire_storage::{Store, encode_uri_path};
+use deltawire_storage::{Store, Syncs, encode_uri_path};
 use deltawire_types::{Error, Result};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
@@ -143,7 +143,8 @@ impl DataFile {
             ..Add::default()
         };
         let upload =
-            BufWriter::with_capacity(spec.store.objects(), path.clone(), UPLOAD_PART_BYTES);
+            BufWriter::with_capacity(spec.store.objects(), path.clone(), UPLOAD_PART_BYTES)
+                .with_extensions(spec.syncs.as_ref().map(Syncs::joining).unwrap_or_default());
         Ok(Self { job: Arc::clone(job), add, path, upload, encoder, uploaded: 0, rows: 0 })
     }
 

@@ -23,7 +23,7 @@ use arrow::array::RecordBatch;
 use arrow::array::timezone::Tz;
 pub use codec::Codec;
 pub use compact::{Written, compact, compact_from, merge_small, pack};
-use deltawire_storage::Store;
+use deltawire_storage::{Store, Syncs};
 use deltawire_types::{DataType, Result, StructField, StructType};
 pub use exec::{WriteExec, remove_files, write_empty_file, write_files};
 pub use measure::measure_files;
@@ -58,6 +58,8 @@ pub struct WriteSpec {
     pub shreds_variants: bool,
     /// The last two columns of `schema`, if those are the ones that row tracking materializes.
     pub row_columns: Option<RowColumns>,
+    /// Those of the transaction that will commit the files. Small ones are then synced meanwhile.
+    pub syncs: Option<Syncs>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +100,7 @@ impl WriteSpec {
             folder_zone: None,
             shreds_variants: false,
             row_columns: None,
+            syncs: None,
         };
         let leaves = spec.stored_fields().flat_map(|(_, field)| leaf_paths(field));
         spec.stats_columns = leaves.take(DEFAULT_STATS_COLUMNS).collect();

@@ -68,6 +68,7 @@ async fn write_checked_rows(
 
     let (mut spec, context) =
         (spec(resolver, transaction, options)?, resolver.executor().task_context());
+    spec.syncs = Some(transaction.syncs().clone());
     if !ids.is_empty() {
         spec = spec.keeping_row_ids(table);
     }

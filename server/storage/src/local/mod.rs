@@ -3,6 +3,7 @@
 //! `object_store`'s own local store syncs nothing, so it only does the reading here.
 
 mod staging;
+mod syncs;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ use object_store::{
 };
 
 use self::staging::{Disk, Existing, Staged};
+use self::syncs::Part;
+pub use self::syncs::Syncs;
 
 const STORE_NAME: &str = "local disk";
 const WRITTEN: PutResult = PutResult { e_tag: None, version: None };
@@ -114,7 +117,13 @@ impl ObjectStore for DurableDisk {
         let published = blocking(path, move || {
             let staged = stage()?;
             staged.write_at(0, &data)?;
-            staged.publish(existing)
+            match (opts.extensions.get(), existing) {
+                (Some(Part::Joins(syncs)), Existing::Replace) if syncs.has_room() => {
+                    staged.publish_ahead(syncs).map(|()| true)
+                }
+                (Some(Part::Awaits(syncs)), _) => staged.publish_after(existing, || syncs.wait()),
+                _ => staged.publish(existing),
+            }
         });
         if published.await? { Ok(WRITTEN) } else { Err(already_exists(path)) }
     }
@@ -258,6 +267,37 @@ mod tests {
             "sync folder T/log",
         ];
         assert_eq!(steps.replace(folder.path().to_str().unwrap(), "T"), expected.join("\n"));
+    }
+
+    #[tokio::test]
+    async fn an_entry_gets_its_name_after_the_syncs_that_run_beside_its_own() {
+        let (folder, store, root) = scratch();
+        std::fs::create_dir(folder.path().join("log")).unwrap();
+        let syncs = Syncs::default();
+        let data = PutOptions { extensions: syncs.joining(), ..PutOptions::default() };
+        store.put_opts(&root.clone().join("data"), "rows".into(), data).await.unwrap();
+        let disk = Arc::clone(&store.disk);
+        syncs.start(move || {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            disk.steps.lock().push("a slow sync ends".into());
+            Ok(())
+        });
+        let entry = PutOptions { extensions: syncs.awaiting(), ..PutMode::Create.into() };
+        let log = root.join("log");
+        store.put_opts(&log.clone().join("0"), "add".into(), entry.clone()).await.unwrap();
+
+        let steps =
+            store.disk.steps.lock().join("\n").replace(folder.path().to_str().unwrap(), "T");
+        let mut steps: Vec<_> = steps.lines().collect();
+        steps[1..5].sort_unstable();
+        let beside = ["a slow sync ends", "sync T/data", "sync folder T", "sync staged T/log/0"];
+        let after = ["publish T/log/0", "sync folder T/log"];
+        assert_eq!(steps, [&["publish T/data"][..], &beside, &after].concat());
+
+        syncs.start(|| Err(io::Error::other("the disk failed")));
+        let refusal = store.put_opts(&log.join("1"), "add".into(), entry).await.unwrap_err();
+        assert!(refusal.to_string().contains("not synced: the disk failed"));
+        assert_eq!(std::fs::read_dir(folder.path().join("log")).unwrap().count(), 1);
     }
 
     #[tokio::test]

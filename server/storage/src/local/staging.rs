@@ -9,6 +9,8 @@ use object_store::PutPayload;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use super::Syncs;
+
 #[derive(Debug, Default)]
 pub(super) struct Disk {
     /// Held while folders are made, so that nobody relies on one that is not yet durable.
@@ -62,7 +64,17 @@ impl Staged {
 
     /// False if the name was taken and had to be kept.
     pub(super) fn publish(&self, existing: Existing) -> io::Result<bool> {
+        self.publish_after(existing, || Ok(()))
+    }
+
+    /// `wait` runs between the file's sync and its naming.
+    pub(super) fn publish_after(
+        &self,
+        existing: Existing,
+        wait: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<bool> {
         self.disk.step("sync staged", &self.target, || self.file.lock().sync_all())?;
+        wait()?;
         let named = self.disk.step("publish", &self.target, || match existing {
             Existing::Replace => fs::rename(&self.hidden, &self.target),
             Existing::Keep => fs::hard_link(&self.hidden, &self.target),
@@ -74,6 +86,15 @@ impl Staged {
         self.discard();
         self.disk.sync_folder(parent(&self.target)?)?;
         Ok(true)
+    }
+
+    /// Gives the file its name first, and then starts to sync it and its folder.
+    pub(super) fn publish_ahead(self, syncs: &Syncs) -> io::Result<()> {
+        self.disk.step("publish", &self.target, || fs::rename(&self.hidden, &self.target))?;
+        let (disk, folder) = (Arc::clone(&self.disk), parent(&self.target)?.to_owned());
+        syncs.start(move || self.disk.step("sync", &self.target, || self.file.lock().sync_all()));
+        syncs.start(move || disk.sync_folder(&folder));
+        Ok(())
     }
 
     /// Gives the file its name, unless that is taken, and syncs nothing.

@@ -28,7 +28,8 @@ impl Change<'_> {
         if table.row_columns().is_some() || found.0.iter().all(|(file, _)| file.size < least) {
             return Ok(found);
         }
-        let spec = spec(self.resolver, self.transaction, self.options)?;
+        let mut spec = spec(self.resolver, self.transaction, self.options)?;
+        spec.syncs = Some(self.transaction.syncs().clone());
         let scan = ScanSpec::of_definition(&spec.store, &table);
         let mut patches = Patches::new(spec, scan, self.resolver.executor().task_context())?;
         let mut rest = Found::default();
