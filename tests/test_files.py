@@ -188,3 +188,13 @@ def test_the_session_chooses_the_codec(spark, tmp_path, codec):
     groups = [pq.read_metadata(path).row_group(0) for path in (tmp_path / "out").glob("part-*")]
     assert sorted(group.num_rows for group in groups) == [5, 10, 10]
     assert {group.column(0).compression for group in groups} == {codec.upper()}
+
+
+def test_long_and_short_runs_of_a_partition_keep_their_order(spark, tmp_path):
+    part = "if(id BETWEEN 20000 AND 21000, id % 3, id DIV 3000 % 3)"
+    rows = spark.range(0, 40_000, 1, 1).selectExpr("id", f"{part} AS part")
+    rows.write.partitionBy("part").parquet(str(tmp_path / "t"))
+    for number in range(3):
+        (file,) = (tmp_path / "t" / f"part={number}").glob("*.parquet")
+        expected = [row.id for row in rows.where(f"part = {number}").collect()]
+        assert pq.read_table(file)["id"].to_pylist() == expected

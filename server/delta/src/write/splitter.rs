@@ -1,16 +1,21 @@
 //! Holds batches and knows which of their rows belong in which partition folder.
 
+use std::ops::Range;
+
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::interleave_record_batch;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::HashMap;
 use deltawire_types::{Result, ScalarValue};
+use itertools::Itertools;
 
 use super::WriteSpec;
 use crate::actions::PartitionValues;
 use crate::{partition_value, physical_name};
 
 const BATCH_ROWS: usize = 8192;
+/// So many rows are written as they lie, and fewer are gathered first.
+const LONG_RUN_ROWS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Folder {
@@ -29,12 +34,19 @@ pub struct Splitter {
     /// The same, without partition columns.
     stored: Vec<RecordBatch>,
     pub bytes: usize,
+    rows: usize,
+    runs: usize,
 }
 
 pub struct Group {
     pub folder: Folder,
-    /// Batch and row.
-    rows: Vec<(usize, usize)>,
+    runs: Vec<Run>,
+}
+
+/// Neighbouring rows of one folder.
+struct Run {
+    batch: usize,
+    rows: Range<usize>,
 }
 
 impl Splitter {
@@ -48,42 +60,58 @@ impl Splitter {
             batches: Vec::new(),
             stored: Vec::new(),
             bytes: 0,
+            rows: 0,
+            runs: 0,
         })
     }
 
     pub fn push(&mut self, spec: &WriteSpec, batch: RecordBatch) -> Result<()> {
         let keys = batch.project(&spec.partition_columns)?;
         let encoded = self.converter.convert_columns(keys.columns())?;
-        for (row, key) in encoded.iter().enumerate() {
+        let (mut start, runs_before) = (0, self.runs);
+        for (key, rows) in &encoded.iter().chunk_by(|key| *key) {
             let place = match self.places.get(key.as_ref()) {
                 Some(place) => *place,
                 None => {
                     self.places.insert(key.as_ref().into(), self.groups.len());
-                    let folder = folder(spec, keys.columns(), row)?;
-                    self.groups.push(Group { folder, rows: Vec::new() });
+                    let folder = folder(spec, keys.columns(), start)?;
+                    self.groups.push(Group { folder, runs: Vec::new() });
                     self.groups.len() - 1
                 }
             };
-            self.groups[place].rows.push((self.batches.len(), row));
+            let end = start + rows.count();
+            self.groups[place].runs.push(Run { batch: self.batches.len(), rows: start..end });
+            (start, self.runs) = (end, self.runs + 1);
         }
-        self.bytes +=
-            batch.get_array_memory_size() + batch.num_rows() * size_of::<(usize, usize)>();
+        self.rows += batch.num_rows();
+        self.bytes += batch.get_array_memory_size() + (self.runs - runs_before) * size_of::<Run>();
         self.stored
             .push(batch.project(&spec.stored_fields().map(|(at, _)| at).collect::<Vec<_>>())?);
         self.batches.push(batch);
         Ok(())
     }
 
+    /// Whether rows come by the folder, so that holding more would not make longer batches of them.
+    pub fn has_long_runs(&self) -> bool {
+        self.rows >= LONG_RUN_ROWS * self.runs.max(1)
+    }
+
     /// A group's rows in their order of arrival, without partition columns.
     pub fn rows_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = Result<RecordBatch>> {
-        group.rows.chunks(BATCH_ROWS).map(|rows| {
-            // Only the batches that contribute, as the cost of interleaving grows with them.
-            let (mut sources, mut picks) = (Vec::new(), Vec::with_capacity(rows.len()));
-            for run in rows.chunk_by(|left, right| left.0 == right.0) {
-                picks.extend(run.iter().map(|(_, row)| (sources.len(), *row)));
-                sources.push(&self.stored[run[0].0]);
+        let is_long = |run: &Run| run.rows.len() >= LONG_RUN_ROWS;
+        group.runs.iter().peekable().batching(move |runs| {
+            if let Some(Run { batch, rows }) = runs.next_if(|run| is_long(run)) {
+                return Some(Ok(self.stored[*batch].slice(rows.start, rows.len())));
             }
-            Ok(interleave_record_batch(&sources, &picks)?)
+            // Only the batches that contribute, as the cost of interleaving grows with them.
+            let (mut sources, mut picks, mut last) = (Vec::new(), Vec::new(), None);
+            while let Some(run) = runs.next_if(|run| !is_long(run) && picks.len() < BATCH_ROWS) {
+                if last.replace(run.batch) != Some(run.batch) {
+                    sources.push(&self.stored[run.batch]);
+                }
+                picks.extend(run.rows.clone().map(|row| (sources.len() - 1, row)));
+            }
+            last.map(|_| Ok(interleave_record_batch(&sources, &picks)?))
         })
     }
 }

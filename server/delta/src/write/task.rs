@@ -67,6 +67,12 @@ impl Task {
         let mut sorted = false;
         while let Some(batch) = input.try_next().await? {
             held.push(&job.spec, batch)?;
+            // These rows are still in the processor's cache, and gain nothing by waiting.
+            let files = self.open.len() + held.groups.len();
+            if held.has_long_runs() && !sorted && files <= MAX_OPEN_FILES / 2 {
+                let runs = std::mem::replace(&mut held, Splitter::new(&job.spec)?);
+                self.drain(&runs, 0, false).await?;
+            }
             if held.bytes < HELD_BYTES {
                 continue;
             }

@@ -78,13 +78,30 @@ impl Dialect {
     }
 
     /// The text before the first separator, and the text after it if there is one.
+    #[inline]
     pub(super) fn split<'a>(&self, line: &'a str) -> (&'a str, Option<&'a str>) {
         let found = match self.separator.as_bytes() {
-            [byte] => memchr(*byte, line.as_bytes()),
+            [byte] => find_near(*byte, line.as_bytes()),
             several => memmem::find(line.as_bytes(), several),
         };
         found.map_or((line, None), |at| (&line[..at], Some(&line[at + self.separator.len()..])))
     }
+}
+
+/// Most fields end within a few words, sooner than a call of `memchr` pays.
+#[inline]
+fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, _) = text[..text.len().min(32)].as_chunks::<8>();
+    for (number, word) in words.iter().enumerate() {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        // The lowest bit that is left lies in the first byte that is zero.
+        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+        if zeros != 0 {
+            return Some(8 * number + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr(byte, &text[8 * words.len()..]).map(|at| 8 * words.len() + at)
 }
 
 fn stray_quote(options: &Options) -> Result<StrayQuote> {
@@ -116,4 +133,21 @@ fn separator(option: &str) -> Result<String> {
         });
     }
     if separator.is_empty() { Err(invalid()) } else { Ok(separator) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_separator_is_found_at_any_place_among_any_bytes() {
+        for (length, other) in (0..45).flat_map(|it| [b'+', b'-', 0, 0xac].map(|byte| (it, byte))) {
+            let mut text = vec![other; length];
+            assert_eq!(find_near(b',', &text), None);
+            for at in (0..length).rev() {
+                text[at] = b',';
+                assert_eq!(find_near(b',', &text), Some(at));
+            }
+        }
+    }
 }

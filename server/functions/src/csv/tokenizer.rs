@@ -123,11 +123,12 @@ impl<'d, 'a> Tokenizer<'d, 'a> {
     }
 
     /// The text after the quote, if the field begins with one.
+    #[inline]
     fn opening_quote<'t>(&self, mut text: &'t str) -> Option<&'t str> {
         if self.dialect.trim_start {
             text = self.after_blanks(text);
         }
-        text.strip_prefix(char::from(self.dialect.quote?))
+        (text.as_bytes().first() == Some(&self.dialect.quote?)).then(|| &text[1..])
     }
 
     fn after_blanks<'t>(&self, text: &'t str) -> &'t str {
