@@ -4,11 +4,15 @@ import argparse
 from pathlib import Path
 
 from bench import (
+    append,
     client,
     clustering,
     fetch,
     footprint,
     growth,
+    ingest,
+    large_log,
+    lookup,
     merge,
     round_trip,
     tables,
@@ -28,7 +32,11 @@ WORKLOADS: dict[str, Workload] = {
     "tpcds": tpcds.WORKLOAD,
     "growth": growth.WORKLOAD,
     "fetch": fetch.WORKLOAD,
+    "ingest": ingest.WORKLOAD,
     "merge": merge.WORKLOAD,
+    "lookup": lookup.WORKLOAD,
+    "append": append.WORKLOAD,
+    "log": large_log.WORKLOAD,
     "select": round_trip.WORKLOAD,
     "memory": footprint.WORKLOAD,
     "client": client.WORKLOAD,
