@@ -13,6 +13,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use crate::catalog::{self, Catalog, TableName};
 use crate::execution::Executor;
 use crate::held::Memory;
+use crate::memory::Resources;
 use crate::views::Views;
 use crate::{Identity, Options, Session};
 
@@ -33,13 +34,15 @@ impl Engine {
         let storage = Storage::configured(&options.storage)?;
         let warehouse = Location::parse(&options.warehouse)?;
         let catalog = catalog::open(&storage, &warehouse).await?;
+        let resources = Resources::new(options)?;
+        let cache_memory = Memory::new(options.cache_bytes, &resources.pool);
         Ok(Arc::new(Self {
             storage,
             warehouse,
             catalog,
-            executor: Executor::new(),
+            executor: Executor::new(resources),
             global_views: Views::default(),
-            cache_memory: Memory::new(options.cache_bytes),
+            cache_memory,
             column_statistics: column_statistics::Cache::default(),
             tables: Tables::new(),
             names_in_creation: Mutex::default(),
@@ -53,6 +56,21 @@ impl Engine {
     /// A folder of the warehouse for the server's own files.
     pub fn own_folder(&self, name: &str) -> Result<Store> {
         self.storage.store(&self.warehouse.join(name)?)
+    }
+
+    /// The bytes that running statements and caches have reserved.
+    pub fn memory_in_use(&self) -> usize {
+        self.executor.resources.pool.used()
+    }
+
+    /// `usize::MAX` if there is none.
+    pub fn memory_limit(&self) -> usize {
+        self.executor.resources.pool.limit()
+    }
+
+    /// All that has been written to spill files since the start.
+    pub fn spilled_bytes(&self) -> u64 {
+        self.executor.resources.spilled_bytes()
     }
 
     /// The place that may hold a Delta table, with its cached snapshot.

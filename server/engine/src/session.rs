@@ -65,6 +65,11 @@ impl Session {
         &self.settings
     }
 
+    /// Counts uploaded rows that were read for the running statement against its memory.
+    pub fn hold_upload(&self, bytes: usize) -> Result<()> {
+        self.engine.executor.resources.admit().0.hold_upload(bytes)
+    }
+
     /// Runs nothing that has an effect.
     pub async fn schema(self: &Arc<Self>, plan: &Plan) -> Result<StructType> {
         let mut resolver = Resolver::new(self)?;

@@ -7,12 +7,15 @@ use itertools::Itertools;
 
 use crate::cast::cast_in;
 use crate::coercion::{casts_implicitly, promoted_operands, widest_type};
+use crate::footprint::check_type_size;
 use crate::names::call_name;
 use crate::registry::{self, Form, Function, MANY};
+use crate::statement::check_interrupt;
 use crate::{Context, Mode, Settings, Typed, collation, errors, literal_name};
 
 /// Resolves a scalar function or an operator.
 pub fn call(ctx: &Context, name: &str, args: Vec<Typed>) -> Result<Typed> {
+    check_interrupt()?;
     collation::govern(Call::new(ctx, name, args)?, |call| match call.function.form {
         Form::Fixed { params, result } => call.expect_all(params)?.finish(result.data_type()),
         Form::Custom(resolve) => resolve(call),
@@ -196,6 +199,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn finish_with(self, function: &'static Function, result: DataType) -> Result<Typed> {
+        check_type_size(&result)?;
         Ok(function.apply(self.settings(), self.args, result))
     }
 

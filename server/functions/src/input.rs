@@ -15,6 +15,9 @@ use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, DataType as Arrow};
 use deltawire_types::{DataType, Error, Result};
 
+use crate::footprint::{copied_bytes, written_bytes};
+use crate::scalar::string::try_map_str;
+use crate::statement::{afford, check_at_row};
 use crate::{Binding, Mode, TimeZone};
 
 /// What a function keeps between batches, such as a compiled pattern.
@@ -46,6 +49,12 @@ impl<'a> Input<'a> {
         self.args.len()
     }
 
+    /// What a copy of all arguments takes.
+    pub fn copied_bytes(&self) -> usize {
+        let copies = |array: &ArrayRef| if array.len() == self.rows { 1 } else { self.rows };
+        self.args.iter().map(|array| copied_bytes(array) * copies(array)).sum()
+    }
+
     pub fn data_type(&self, index: usize) -> &DataType {
         self.binding.args.get(index).unwrap_or(&DataType::Null)
     }
@@ -61,6 +70,7 @@ impl<'a> Input<'a> {
         if array.len() == self.rows {
             return Ok(Arc::clone(array));
         }
+        afford_copies(array, self.rows)?;
         Ok(take(array, &UInt32Array::from_value(0, self.rows), None)?)
     }
 
@@ -153,6 +163,7 @@ impl<'a> Input<'a> {
 
     pub fn map_bool(&self, mut value: impl FnMut(usize) -> Result<bool>) -> Result<ArrayRef> {
         let nulls = self.nulls();
+        let mut value = |row| check_at_row(row).and_then(|()| value(row));
         let rows = (0..self.rows).map(|row| is_valid(nulls.as_ref(), row).then(|| value(row)));
         Ok(Arc::new(rows.map(Option::transpose).collect::<Result<BooleanArray>>()?))
     }
@@ -170,9 +181,7 @@ impl<'a> Input<'a> {
         &self,
         mut value: impl FnMut(usize) -> Option<S>,
     ) -> Result<ArrayRef> {
-        let nulls = self.nulls();
-        let rows = (0..self.rows).map(|row| is_valid(nulls.as_ref(), row).then(|| value(row))?);
-        Ok(Arc::new(rows.collect::<StringViewArray>()))
+        try_map_str(self, |row| Ok(value(row)))
     }
 
     /// A function of one fixed-width value that is defined for all of them.
@@ -277,6 +286,14 @@ impl<T: Send + Sync + 'static> Patterns<'_, T> {
     }
 }
 
+/// Asks whether there may be this many copies of `values`.
+pub(crate) fn afford_copies(values: &dyn Array, copies: usize) -> Result<()> {
+    if !values.data_type().is_nested() && values.data_type() != &Arrow::Binary {
+        return Ok(());
+    }
+    afford(written_bytes(values).saturating_mul(copies))
+}
+
 /// Turns a row number into a position in `array`: always 0 for a constant.
 pub(crate) fn row_mask(array: &dyn Array) -> usize {
     if array.len() == 1 { 0 } else { usize::MAX }
@@ -328,6 +345,7 @@ pub(crate) fn build<N: ArrowNativeType>(
     let mut values = Vec::with_capacity(rows);
     let mut valid = NullBufferBuilder::new(rows);
     for row in 0..rows {
+        check_at_row(row)?;
         let value = if is_valid(nulls, row) { value(row)? } else { None };
         valid.append(value.is_some());
         values.push(value.unwrap_or_default());
@@ -341,11 +359,14 @@ pub(crate) fn build_text(
     mut write: impl FnMut(usize, &mut String) -> Result<()>,
 ) -> Result<StringViewArray> {
     let mut builder = StringViewBuilder::with_capacity(rows);
-    let mut buffer = String::new();
+    let (mut buffer, mut bytes) = (String::new(), 0);
     for row in 0..rows {
+        check_at_row(row)?;
         if is_valid(nulls, row) {
             buffer.clear();
             write(row, &mut buffer)?;
+            bytes += buffer.len();
+            afford(bytes)?;
             builder.try_append_value(&buffer)?;
         } else {
             builder.append_null();

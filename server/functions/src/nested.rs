@@ -11,7 +11,9 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{is_null, nullif, take};
 use arrow::datatypes::DataType as Arrow;
 use deltawire_types::{Error, Result};
-pub(crate) use picks::{FROM_PARAMETER, Picks, gather, limit_elements, weights};
+pub(crate) use picks::{
+    ELEMENT_BYTES, FROM_FUNCTION, FROM_PARAMETER, Picks, gather, limit_elements, weights,
+};
 pub(crate) use sets::RowSets;
 
 use crate::errors;

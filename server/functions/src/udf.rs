@@ -15,7 +15,10 @@ use itertools::Itertools;
 
 use crate::input::{Input, Memory};
 use crate::registry::{self, Function};
+use crate::statement::{afford, making};
 use crate::{TimeZone, Typed};
+
+const FEW_ARGUMENTS: usize = 3;
 
 /// What becomes of a value that is malformed or out of range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -213,8 +216,14 @@ impl ScalarUDFImpl for Udf {
         let rows = if constant { 1 } else { call.number_rows };
         let args = call.args.into_iter().map(|arg| arg.into_array(1)).try_collect()?;
         let input = Input::new(&self.binding, &self.result, &self.memory, args, rows);
-        let output =
-            conform(&kernel(&input).map_err(|error| error.at(&self.origin))?, &self.result)?;
+        let output = making(constant, || {
+            // Such a call may be given one large value many times, and copy each.
+            if self.result.is_nested() && input.count() > FEW_ARGUMENTS {
+                afford(input.copied_bytes())?;
+            }
+            conform(&kernel(&input)?, &self.result)
+        });
+        let output = output.map_err(|error| error.at(&self.origin))?;
         Ok(if constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&output, 0)?)
         } else {

@@ -24,6 +24,14 @@ pub async fn text(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     page.counter("deltawire_files_read_total", "Data files chosen for scans.", totals.files_read);
     page.counter("deltawire_files_skipped_total", "Data files ruled out.", totals.files_skipped);
     page.counter("deltawire_unauthenticated_total", "Requests with a bad token.", totals.refused);
+    let engine = &shared.engine;
+    page.gauge("deltawire_memory_limit_bytes", "The memory limit.", engine.memory_limit());
+    page.gauge("deltawire_memory_used_bytes", "Its part in use.", engine.memory_in_use());
+    page.counter(
+        "deltawire_spilled_bytes_total",
+        "Written to spill files.",
+        engine.spilled_bytes(),
+    );
     if let Some(bytes) = resident_bytes() {
         page.gauge("process_resident_memory_bytes", "Resident memory.", bytes);
     }

@@ -70,6 +70,7 @@ impl Scheduler {
         place.take_turn().await;
         let (queries, stop) = (self.queries.clone(), CancellationToken::new());
         let _stop_if_dropped = stop.clone().drop_guard();
+        let (work, _interrupt_if_dropped) = deltawire_engine::interruptible(work);
         let thread = tokio::task::spawn_blocking(move || {
             let _held = (place, unfinished);
             queries.block_on(stop.run_until_cancelled(work))

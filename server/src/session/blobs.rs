@@ -30,6 +30,10 @@ impl BlobStore {
         self.extents.lock().contains_key(hash)
     }
 
+    pub fn length(&self, hash: &str) -> usize {
+        self.extents.lock().get(hash).map_or(0, |extent| extent.length)
+    }
+
     pub fn insert(&self, hash: &str, chunks: &[Bytes]) -> Result<()> {
         let mut file = self.file.lock();
         if self.contains(hash) {

@@ -44,6 +44,7 @@ pub struct Session {
 
 impl Blobs for Session {
     fn read(&self, hash: &str) -> Result<Option<Bytes>> {
+        self.engine.hold_upload(self.blobs.length(hash))?;
         self.blobs.read(hash)
     }
 

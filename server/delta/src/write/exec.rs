@@ -154,7 +154,7 @@ impl ExecutionPlan for WriteExec {
         context: Arc<TaskContext>,
     ) -> PlanResult<SendableRecordBatchStream> {
         let input = self.input.execute(partition, Arc::clone(&context))?;
-        let (task, schema) = (Task::new(Arc::clone(&self.job), partition), self.schema());
+        let (task, schema) = (Task::new(Arc::clone(&self.job), partition, &context), self.schema());
         let written = async move {
             let adds = task.run(input, context).await?;
             let lines = adds.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>();

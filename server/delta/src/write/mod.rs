@@ -28,6 +28,7 @@ use deltawire_types::{DataType, Result, StructField, StructType};
 pub use exec::{WriteExec, remove_files, write_empty_file, write_files};
 pub use measure::measure_files;
 pub use patch::Patches;
+pub use streams::Sorter;
 
 use crate::row_tracking::RowColumns;
 use crate::{ColumnMapping, Definition};

@@ -23,6 +23,11 @@ use tokio::sync::watch;
 /// An input below this size is written by one task.
 const SMALL_INPUT_BYTES: usize = 16 << 20;
 
+/// A setting of a task: the sort to use in place of DataFusion's.
+pub struct Sorter(
+    pub fn(SendableRecordBatchStream, LexOrdering, Arc<TaskContext>) -> SendableRecordBatchStream,
+);
+
 /// Starts `input`. If it soon ends, all its rows come back in order in a single partition.
 pub async fn merge_if_small(
     input: Arc<dyn ExecutionPlan>,
@@ -97,8 +102,11 @@ pub fn sort(
         next += rows as u64;
         Ok(RecordBatch::try_new(Arc::clone(&numbered_schema), columns)?)
     });
-    let numbered = as_plan(Arc::clone(&schema), vec![with_schema(schema, numbered)])?;
-    Ok(SortExec::new(order, numbered).execute(0, context)?)
+    let numbered = with_schema(Arc::clone(&schema), numbered);
+    match context.session_config().get_extension::<Sorter>() {
+        Some(sorter) => Ok(sorter.0(numbered, order, context)),
+        None => Ok(SortExec::new(order, as_plan(schema, vec![numbered])?).execute(0, context)?),
+    }
 }
 
 pub fn with_schema(

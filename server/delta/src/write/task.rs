@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use deltawire_types::{Error, Result};
 use futures::TryStreamExt;
@@ -30,12 +31,23 @@ pub struct Task {
     created: usize,
     closing: VecDeque<JoinHandle<Result<Add>>>,
     adds: Vec<Add>,
+    /// For the open files.
+    memory: MemoryReservation,
 }
 
 impl Task {
-    pub fn new(job: Arc<Job>, number: usize) -> Self {
+    pub fn new(job: Arc<Job>, number: usize, context: &TaskContext) -> Self {
+        let memory = MemoryConsumer::new("a write").with_can_spill(true);
         let (open, closing, adds) = Default::default();
-        Self { job, number, open, created: 0, closing, adds }
+        Self {
+            job,
+            number,
+            open,
+            created: 0,
+            closing,
+            adds,
+            memory: memory.register(context.memory_pool()),
+        }
     }
 
     pub async fn run(
@@ -64,7 +76,7 @@ impl Task {
     ) -> Result<()> {
         let job = Arc::clone(&self.job);
         let mut held = Splitter::new(&job.spec)?;
-        let mut sorted = false;
+        let (held_memory, mut sorted) = (self.memory.new_empty(), false);
         while let Some(batch) = input.try_next().await? {
             held.push(&job.spec, batch)?;
             // These rows are still in the processor's cache, and gain nothing by waiting.
@@ -73,7 +85,7 @@ impl Task {
                 let runs = std::mem::replace(&mut held, Splitter::new(&job.spec)?);
                 self.drain(&runs, 0, false).await?;
             }
-            if held.bytes < HELD_BYTES {
+            if held.bytes < HELD_BYTES && held_memory.try_resize(held.bytes).is_ok() {
                 continue;
             }
             let full = std::mem::replace(&mut held, Splitter::new(&job.spec)?);
@@ -87,6 +99,7 @@ impl Task {
                 let complete = if sorted { full.groups.len().saturating_sub(1) } else { 0 };
                 self.drain(&full, complete, sorted).await?;
             }
+            held_memory.free();
         }
         self.drain(&held, held.groups.len(), false).await
     }
@@ -131,7 +144,8 @@ impl Task {
                 self.open.insert(folder.values.clone(), file);
             }
         }
-        if self.open.values().map(DataFile::memory).sum::<usize>() > ENCODER_BYTES
+        let encoding = self.open.values().map(DataFile::memory).sum::<usize>();
+        if (encoding > ENCODER_BYTES || self.memory.try_resize(encoding).is_err())
             && let Some(largest) = self.open.values_mut().max_by_key(|file| file.memory())
         {
             largest.flush().await?;

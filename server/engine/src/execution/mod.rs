@@ -1,5 +1,6 @@
 //! Optimizing and running a resolved plan on DataFusion.
 
+mod bounded;
 pub(crate) mod drawing;
 mod extremes;
 mod in_order;
@@ -12,6 +13,8 @@ mod variant_parts;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+pub(crate) use bounded::RunLimit;
+pub use bounded::interruptible;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
@@ -25,6 +28,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use partitions::{Action, Scheme, Shuffle, Step, has_chosen_partitions};
 
+use crate::memory::Resources;
 use crate::resolve::{Relation, has_fence};
 use crate::rows::conform_batch;
 
@@ -68,10 +72,11 @@ pub(crate) struct Executor {
     state: SessionState,
     /// For plans with a fence: it lacks the rules that would write expressions out across one.
     fenced: SessionState,
+    pub resources: Resources,
 }
 
 impl Executor {
-    pub fn new() -> Self {
+    pub fn new(resources: Resources) -> Self {
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         let options = config.options_mut();
         // Scans already use every core, and dealing batches out would shuffle rows that Spark keeps in order.
@@ -83,10 +88,10 @@ impl Executor {
         // Spark's nullability is the resolver's; DataFusion's two estimates of it need not agree.
         options.execution.skip_physical_aggregate_schema_check = true;
         let state = SessionStateBuilder::new()
-            .with_config(config)
+            .with_config(config.with_extension(Arc::new(bounded::sorter())))
             .with_default_features()
-            .with_optimizer_rules(logical_rules())
-            .with_physical_optimizer_rules(physical_rules())
+            .with_optimizer_rules(bounded::logical_rules(logical_rules()))
+            .with_physical_optimizer_rules(bounded::physical_rules(physical_rules()))
             .with_query_planner(Arc::new(partitions::Planner))
             .build();
         let logical =
@@ -99,7 +104,7 @@ impl Executor {
             .with_optimizer_rules(logical.cloned().collect())
             .with_physical_optimizer_rules(physical.cloned().collect())
             .build();
-        Self { state, fenced }
+        Self { state, fenced, resources }
     }
 
     pub fn cores(&self) -> usize {
@@ -109,7 +114,7 @@ impl Executor {
     pub fn task_context(&self) -> Arc<TaskContext> {
         let progress = PROGRESS.try_with(Arc::clone).unwrap_or_default();
         let config = self.state.config().clone().with_extension(progress);
-        Arc::new(TaskContext::from(&self.state).with_session_config(config))
+        self.resources.task(config)
     }
 
     pub fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -132,7 +137,7 @@ impl Executor {
         let physical =
             partitions::take_turns(partitions::scope_volatile_nodes(physical)?, self.cores());
         crate::Trace::note(&physical);
-        Ok(physical)
+        bounded::bound(physical)
     }
 
     pub async fn run(&self, relation: Relation) -> Result<Output> {

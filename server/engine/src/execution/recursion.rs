@@ -22,6 +22,7 @@ use futures::stream::BoxStream;
 use futures::{TryFutureExt, TryStreamExt, stream};
 
 use crate::Engine;
+use crate::memory::{Gathered, must_fit};
 use crate::resolve::Relation;
 
 pub(crate) const LEVEL_LIMIT: &str = "spark.sql.cteRecursionLevelLimit";
@@ -48,7 +49,7 @@ struct Run {
     rows: u64,
     /// What is still to come of this level, and what has come.
     pending: BoxStream<'static, Result<RecordBatch>>,
-    found: Vec<RecordBatch>,
+    found: Gathered,
 }
 
 /// Stands for the level before. It is read only from where it could not be replaced.
@@ -86,10 +87,10 @@ impl Run {
                     }
                     let schema = Arc::clone(&self.recursion.schema);
                     let batch = RecordBatch::try_new(schema, batch.columns().to_vec())?;
-                    self.found.push(batch.clone());
+                    self.found.push_or_fail(batch.clone())?;
                     return Ok(Some((batch, self)));
                 }
-                None if self.found.is_empty() => return Ok(None),
+                None if self.found.rows() == 0 => return Ok(None),
                 None => {
                     self.level += 1;
                     if let Some(limit) = self.recursion.max_level.filter(|most| self.level > *most)
@@ -98,7 +99,7 @@ impl Run {
                     }
                     // Small levels never wait, and the query could not be cancelled.
                     tokio::task::yield_now().await;
-                    let step = self.recursion.step_over(std::mem::take(&mut self.found))?;
+                    let step = self.recursion.step_over(self.found.take())?;
                     let engine = Arc::clone(&self.recursion.engine);
                     self.pending = engine.executor.run(step).await?.batches;
                 }
@@ -137,11 +138,14 @@ impl PartitionStream for Recursion {
         &self.schema
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+    fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let recursion = self.clone();
+        // The level before is held as well.
+        let found =
+            Gathered::new(must_fit("one level of a recursion", &task), |bytes, _| 2 * bytes);
         let batches = async move {
             let pending = recursion.engine.executor.run(recursion.first.clone()).await?.batches;
-            let run = Run { recursion, level: 0, rows: 0, pending, found: Vec::new() };
+            let run = Run { recursion, level: 0, rows: 0, pending, found };
             Ok::<_, Error>(stream::try_unfold(run, Run::advance))
         };
         let batches = batches.try_flatten_stream().map_err(DataFusionError::from);

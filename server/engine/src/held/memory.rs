@@ -1,4 +1,4 @@
-//! The server's allowance of memory for held rows.
+//! The part of the server's memory that held rows may take.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,10 +7,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::Held;
+use crate::memory::Pool;
 
 pub(crate) struct Memory {
     limit: usize,
     used: AtomicUsize,
+    pool: Arc<Pool>,
     /// The rows that may be computed again, least recently read first.
     evictable: Mutex<VecDeque<Weak<Held>>>,
 }
@@ -22,8 +24,10 @@ pub(super) struct Reservation {
 }
 
 impl Memory {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0), evictable: Mutex::default() })
+    /// At least half of the pool is left for statements.
+    pub fn new(limit: usize, pool: &Arc<Pool>) -> Arc<Self> {
+        let (limit, pool) = (limit.min(pool.limit() / 2), Arc::clone(pool));
+        Arc::new(Self { limit, used: AtomicUsize::new(0), pool, evictable: Mutex::default() })
     }
 
     /// `None` if there is no room, even with all evicted that may be.
@@ -34,6 +38,10 @@ impl Memory {
             if let Some(held) = oldest.upgrade() {
                 held.evict();
             }
+        }
+        if !self.pool.hold(bytes) {
+            self.used.fetch_sub(bytes, Ordering::Relaxed);
+            return None;
         }
         Some(Reservation { memory: Arc::clone(self), bytes })
     }
@@ -48,5 +56,6 @@ impl Memory {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.memory.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.memory.pool.release(self.bytes);
     }
 }

@@ -17,6 +17,7 @@ use itertools::Itertools;
 
 use super::Resolver;
 use super::call::{lambda, named};
+use super::limits::{check_columns, check_expression};
 use super::lookup::{Found, find_among};
 use super::place::located;
 use super::relation::{Column, Namespace};
@@ -112,6 +113,7 @@ impl Resolver {
 
     pub(super) fn value(&mut self, expr: &syntax::Expr, scope: Scope) -> Result<Value> {
         let value = located(self.value_as_written(expr, scope), expr)?;
+        check_expression(&value.typed.expr)?;
         Ok(match self.bindings.collation {
             Some(default) => Value { typed: value.typed.with_default_collation(default), ..value },
             None => value,
@@ -194,6 +196,7 @@ impl Resolver {
                 }
                 expr => values.push(self.value(expr, scope)?),
             }
+            check_columns(values.len())?;
         }
         Ok(values)
     }

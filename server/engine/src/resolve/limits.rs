@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
+use deltawire_functions::statement::check_interrupt;
 use deltawire_types::{Error, Result};
 
 use super::Resolver;
 
 const MAX_DEPTH: usize = 5_000;
 const MAX_SIZE: usize = 500_000;
+const MAX_COLUMNS: usize = 100_000;
 
 impl Resolver {
     /// Runs `resolve` one relation deeper.
@@ -26,6 +28,7 @@ impl Resolver {
     }
 
     pub(super) fn spend(&self, nodes: usize) -> Result<()> {
+        check_interrupt()?;
         let before = self.size.fetch_add(nodes, Ordering::Relaxed);
         if before + nodes > MAX_SIZE {
             Err(too_large(format!("has more than {MAX_SIZE} parts")))
@@ -33,6 +36,27 @@ impl Resolver {
             Ok(())
         }
     }
+}
+
+/// Functions such as `nullif` use an argument twice, so nesting them doubles an expression each time.
+/// Constants do not count, as a list of them is no larger than it was written.
+pub(super) fn check_expression(expr: &Expr) -> Result<()> {
+    let mut size = 0;
+    expr.apply(|part| {
+        size += usize::from(part.as_literal().is_none());
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if size > MAX_SIZE {
+        return Err(too_large(format!("has an expression of more than {MAX_SIZE} parts")));
+    }
+    Ok(())
+}
+
+pub(super) fn check_columns(count: usize) -> Result<()> {
+    if count > MAX_COLUMNS {
+        return Err(too_large(format!("has more than {MAX_COLUMNS} columns")));
+    }
+    Ok(())
 }
 
 pub(super) fn size_of_expr(expr: &Expr) -> usize {

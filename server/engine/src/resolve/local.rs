@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions, make_array, new_empty_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::datasource::MemTable;
 use deltawire_functions as functions;
@@ -13,6 +13,7 @@ use deltawire_types::{
 
 use super::Resolver;
 use super::relation::Relation;
+use crate::memory::copied_bytes;
 use crate::rows::{Rows, conform_batch};
 
 /// Larger batches are sliced, as operators size their work by the batch.
@@ -42,6 +43,7 @@ impl Resolver {
             }
             let mut columns = Vec::new();
             for (column, field) in batch.columns().iter().zip(schema.iter()) {
+                self.session().hold_upload(unpacked_bytes(column))?;
                 let sent = DataType::from_arrow(column.data_type())?;
                 let column = conform(column, &sent.to_arrow())?;
                 let same_form = sent.to_arrow() == field.data_type.to_arrow();
@@ -160,6 +162,21 @@ impl Resolver {
             })
         })
     }
+}
+
+/// What the dictionaries in an uploaded column come to when their values are written out.
+fn unpacked_bytes(column: &dyn Array) -> usize {
+    let parts = column.to_data().child_data().iter().cloned().map(make_array).collect::<Vec<_>>();
+    let within = parts.iter().map(|part| unpacked_bytes(part)).fold(0, usize::saturating_add);
+    let Some(packed) = column.as_any_dictionary_opt().filter(|it| !it.values().is_empty()) else {
+        return within;
+    };
+    let values = packed.values();
+    // Strings go on sharing their text.
+    let is_text = matches!(DataType::from_arrow(values.data_type()), Ok(DataType::String));
+    let size = |at| if is_text { 0 } else { copied_bytes(&values.slice(at, 1)) + within };
+    let sizes: Vec<_> = (0..values.len()).map(size).collect();
+    packed.normalized_keys().into_iter().map(|key| sizes[key]).fold(within, usize::saturating_add)
 }
 
 /// The Arrow form of `schema` with a number after each name, since DataFusion takes no duplicates.

@@ -104,6 +104,8 @@ pub(crate) struct Resolver {
 
 impl Resolver {
     pub fn new(session: &Arc<Session>) -> Result<Self> {
+        // Constants are computed before anything runs.
+        session.engine().executor.resources.admit();
         Ok(Self {
             session: Arc::clone(session),
             context: session.context()?,

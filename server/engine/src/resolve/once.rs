@@ -4,35 +4,34 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::{DataFusionError, TableReference};
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use deltawire_types::Result;
-use futures::{TryFutureExt, TryStreamExt, stream};
+use futures::{TryFutureExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
 use super::Resolver;
 use super::relation::{fields_of, project};
 use crate::Engine;
+use crate::memory::{Kept, batch_of};
 
 #[derive(Clone)]
 struct Once {
     schema: SchemaRef,
     engine: Arc<Engine>,
     plan: LogicalPlan,
-    rows: Arc<OnceCell<(Vec<RecordBatch>, MemoryReservation)>>,
+    rows: Arc<OnceCell<Kept>>,
 }
 
 impl Resolver {
-    /// A plan with the same fields, whose rows are held in memory from their first use.
+    /// A plan with the same fields, whose rows are kept from their first use.
     pub(super) fn computed_once(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let originals = plan.schema().columns();
         let fields = plan.schema().fields().iter().enumerate().map(|(position, field)| {
@@ -54,20 +53,14 @@ impl Resolver {
 }
 
 impl Once {
-    async fn compute(
-        &self,
-        task: Arc<TaskContext>,
-    ) -> Result<(Vec<RecordBatch>, MemoryReservation)> {
-        let memory = MemoryConsumer::new("rows of an outer query").register(task.memory_pool());
-        let mut input = execute_stream(self.engine.executor.plan(self.plan.clone()).await?, task)?;
-        let mut batches = Vec::new();
+    async fn compute(&self, task: Arc<TaskContext>) -> Result<Kept> {
+        let plan = self.engine.executor.plan(self.plan.clone()).await?;
+        let mut input = execute_stream(plan, Arc::clone(&task))?;
+        let mut rows = Kept::new(&self.schema, &task);
         while let Some(batch) = input.try_next().await? {
-            memory.try_grow(batch.get_array_memory_size())?;
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            let (schema, columns) = (Arc::clone(&self.schema), batch.columns().to_vec());
-            batches.push(RecordBatch::try_new_with_options(schema, columns, &options)?);
+            rows.push(batch_of(&self.schema, batch.columns().to_vec(), batch.num_rows())?, &task)?;
         }
-        Ok((batches, memory))
+        Ok(rows)
     }
 }
 
@@ -79,10 +72,8 @@ impl PartitionStream for Once {
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
         let once = self.clone();
         let batches = async move {
-            let (batches, _) = once.rows.get_or_try_init(|| once.compute(task)).await?;
-            let batches: Vec<Result<_, DataFusionError>> =
-                batches.iter().cloned().map(Ok).collect();
-            Ok::<_, DataFusionError>(stream::iter(batches))
+            let rows = once.rows.get_or_try_init(|| once.compute(task)).await?;
+            Ok::<_, DataFusionError>(rows.read().err_into())
         };
         let schema = Arc::clone(&self.schema);
         Box::pin(RecordBatchStreamAdapter::new(schema, batches.try_flatten_stream()))

@@ -191,6 +191,7 @@ impl Resolver {
             random_alias |=
                 values.iter().any(|value| value.name.is_some() && value.typed.expr.is_volatile());
             items.extend(values);
+            super::limits::check_columns(items.len())?;
         }
         Ok(items)
     }

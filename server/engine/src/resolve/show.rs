@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlanBuilder;
+use deltawire_functions::statement::afford;
 use deltawire_functions::{self as functions, Context};
 use deltawire_syntax::plan::Plan;
 use deltawire_types::{DataType, Result, StructField, StructType};
@@ -49,17 +50,20 @@ async fn draw(
     let header: Vec<String> =
         output.schema.iter().map(|field| escape_controls(&field.name)).collect();
     let mut rows: Vec<Vec<String>> = Vec::new();
+    let mut longest: Vec<_> = header.iter().map(|name| name.len() + size_of::<String>()).collect();
     while let Some(batch) = output.batches.try_next().await? {
         let columns = batch.columns().iter().zip(output.schema.iter());
         let columns: Vec<_> = columns
             .map(|(column, field)| functions::show_strings(&context, column, &field.data_type))
             .try_collect()?;
-        rows.extend((0..batch.num_rows()).map(|row| {
-            columns
-                .iter()
-                .map(|column| shorten(escape_controls(column.value(row)), style.truncate))
-                .collect()
-        }));
+        for row in 0..batch.num_rows() {
+            let cells = columns.iter().map(|column| escape_controls(column.value(row)));
+            let cells: Vec<_> = cells.map(|cell| shorten(cell, style.truncate)).collect();
+            // Every cell is padded to the longest of its column.
+            longest.iter_mut().zip(&cells).for_each(|(most, cell)| *most = cell.len().max(*most));
+            afford(longest.iter().sum::<usize>().saturating_mul(rows.len() + 1))?;
+            rows.push(cells);
+        }
     }
     let has_more = rows.len() > style.rows;
     rows.truncate(style.rows);

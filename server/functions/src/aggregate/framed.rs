@@ -14,6 +14,8 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Sign
 use datafusion::physical_expr::PhysicalExpr;
 use deltawire_types::{Error, ScalarValue};
 
+use crate::statement::check_interrupt;
+
 pub(super) fn framed(inner: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(Framed { name: format!("framed_{}", inner.name()), inner }.into())
 }
@@ -107,6 +109,7 @@ impl Accumulator for Frame {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
+        check_interrupt()?;
         let mut fresh = self.inner.accumulator(AccumulatorArgs {
             return_field: Arc::clone(&self.return_field),
             schema: &self.schema,

@@ -12,6 +12,7 @@ mod framed;
 mod histogram;
 mod listagg;
 mod measure;
+mod metered;
 mod mode;
 mod moments;
 mod ordering;
@@ -128,7 +129,14 @@ fn resolve(call: Call, scope: Scope) -> Result<Typed> {
             no_clause("WITHIN GROUP (ORDER BY ...)")
         }
         _ if scope.modifiers.ignore_nulls && !skips_nulls => no_clause("IGNORE NULLS"),
-        (Form::Aggregate(resolve), _) => govern(call, |call| resolve(call, scope)),
+        (Form::Aggregate(resolve), None) => govern(call, |call| resolve(call, scope)),
+        (Form::Aggregate(resolve), Some(_)) => {
+            let result = govern(call, |call| resolve(call, scope))?;
+            if !result.data_type.is_nested() {
+                return Ok(result);
+            }
+            Ok(Typed { expr: metered::metered(result.expr)?, ..result })
+        }
         (Form::Window(_), None) => {
             let message = format!("{name} needs an OVER clause.");
             Err(Error::analysis("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", "42601", message)

@@ -7,9 +7,13 @@ use deltawire_types::{Error, ErrorKind, Result};
 
 use super::Entries;
 use crate::input::{Input, is_valid};
+use crate::statement::afford;
 
 /// The most elements that one call makes from one batch.
 const MAX_ELEMENTS: usize = 1 << 28;
+
+/// What an element is taken to need while it is made.
+pub(crate) const ELEMENT_BYTES: usize = 16;
 
 /// Positions of entries, in the order in which a result holds them.
 pub(crate) struct Picks(UInt32Builder);
@@ -83,12 +87,12 @@ impl Entries {
 }
 
 /// Spark's conditions for an array that is too long, by what made it so.
-const FROM_FUNCTION: &str = "COLLECTION_SIZE_LIMIT_EXCEEDED.FUNCTION";
+pub(crate) const FROM_FUNCTION: &str = "COLLECTION_SIZE_LIMIT_EXCEEDED.FUNCTION";
 pub(crate) const FROM_PARAMETER: &str = "COLLECTION_SIZE_LIMIT_EXCEEDED.PARAMETER";
 
 pub(crate) fn limit_elements(count: usize, condition: &'static str) -> Result<()> {
     if count <= MAX_ELEMENTS {
-        return Ok(());
+        return afford(count * ELEMENT_BYTES);
     }
     let message =
         format!("One batch of rows would have {count} elements, and {MAX_ELEMENTS} is the most.");

@@ -14,7 +14,9 @@ use crate::call::{Call, Param};
 use crate::coercion::common_type;
 use crate::input::{Input, is_valid, row_mask};
 use crate::nested::{Entries, build_struct};
+use crate::nested::{FROM_FUNCTION, limit_elements};
 use crate::registry::{Function, MANY};
+use crate::statement::afford;
 use crate::{Mode, Typed, collation};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -246,12 +248,14 @@ fn concat(input: &Input) -> Result<ArrayRef> {
         DataType::String => {
             let parts: Vec<_> = indices.map(|index| input.texts(index)).try_collect()?;
             input.map_text(|row, out| {
+                afford(parts.iter().map(|part| part.at(row).len()).sum())?;
                 out.extend(parts.iter().map(|part| part.at(row)));
                 Ok(())
             })
         }
         DataType::Binary => {
             let parts: Vec<_> = indices.map(|index| input.bytes(index)).try_collect()?;
+            afford(parts.iter().flat_map(|part| (0..input.rows).map(|row| part(row).len())).sum())?;
             map_bytes(input, |row, out| parts.iter().for_each(|part| out.extend(part(row))))
         }
         _ => {
@@ -259,6 +263,7 @@ fn concat(input: &Input) -> Result<ArrayRef> {
                 indices.map(|index| Entries::of(&input.array(index)?)).try_collect()?;
             let children: Vec<_> =
                 parts.iter().map(|part| part.child(0).map(AsRef::as_ref)).try_collect()?;
+            limit_elements(parts.iter().map(Entries::total).sum(), FROM_FUNCTION)?;
             let cells = |row| {
                 let parts = parts.iter().enumerate();
                 parts.flat_map(move |(index, part)| {

@@ -17,6 +17,7 @@ use fancy_regex::RegexInput;
 use translate::{Dialect, Outline, translate};
 
 use crate::errors::excerpt;
+use crate::statement::check_interrupt;
 
 const BACKTRACK_LIMIT: usize = 10_000_000;
 const COMPILED_BYTES_LIMIT: usize = 100 << 20;
@@ -44,6 +45,7 @@ impl<'t> Found<'t> {
 
 impl JavaRegex {
     pub fn compile(pattern: &str) -> Result<Self> {
+        check_interrupt()?;
         let (source, outline) = translate(pattern, Dialect::Plain)?;
         let plain = (!outline.backtracks)
             .then(|| regex::RegexBuilder::new(&source).size_limit(COMPILED_BYTES_LIMIT).build());
@@ -85,7 +87,9 @@ impl JavaRegex {
         std::iter::from_fn(move || {
             let (from, adjoins) = next.take()?;
             let found = match plain {
-                Some(plain) => Ok(search_plainly(plain, text, from, with_groups)),
+                Some(plain) => {
+                    check_interrupt().map(|()| search_plainly(plain, text, from, with_groups))
+                }
                 None => self.backtrack(text, from, adjoins),
             };
             next = match &found {
@@ -110,6 +114,7 @@ impl JavaRegex {
     }
 
     fn backtracking(&self) -> Result<&fancy_regex::Regex> {
+        check_interrupt()?;
         let build = || {
             let dialect = Dialect::Backtracking { groups: self.outline.groups };
             let ascii_fold: fn(char) -> char = |c| c.to_ascii_lowercase();

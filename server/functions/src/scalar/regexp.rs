@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::call::Param::{Bool, Int, Str};
 use crate::errors::excerpt;
 use crate::input::{Input, Patterns, Texts, is_valid};
-use crate::nested::Entries;
+use crate::nested::{ELEMENT_BYTES, Entries};
 use crate::registry::Function;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -101,7 +101,7 @@ fn extract_all(input: &Input) -> Result<ArrayRef> {
         let regex = patterns.at(row)?;
         for found in regex.captures(texts.at(row)) {
             let piece = group(regex, &found?, groups.at(row))?;
-            budget.spend(piece.len())?;
+            budget.spend(piece.len() + ELEMENT_BYTES)?;
             pieces.append_value(piece);
         }
         Ok(())
@@ -216,6 +216,7 @@ fn as_illegal_argument(error: Error) -> Error {
 fn split(input: &Input) -> Result<ArrayRef> {
     let (texts, mut patterns) = operands(input)?;
     let (sources, limits) = (input.texts(1)?, input.values_or(2, -1_i32)?);
+    let mut budget = Budget::default();
     map_pieces(input, |row, pieces| {
         let text = texts.at(row);
         let cuts = usize::try_from(limits.at(row)).ok().and_then(|limit| limit.checked_sub(1));
@@ -228,6 +229,7 @@ fn split(input: &Input) -> Result<ArrayRef> {
         let mut start = 0;
         for found in matches.take(cuts.unwrap_or(usize::MAX)) {
             let cut = found?.span;
+            budget.spend(cut.start - start + ELEMENT_BYTES)?;
             pieces.append_value(&text[start..cut.start]);
             start = cut.end;
         }

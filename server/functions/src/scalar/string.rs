@@ -13,6 +13,7 @@ use crate::collation::text::{self as collated, Case};
 use crate::input::{Input, build_text, is_valid, strings};
 use crate::nested::Entries;
 use crate::registry::{Function, MANY};
+use crate::statement::{afford, check_at_row};
 use crate::{Typed, errors};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -69,19 +70,28 @@ pub(crate) struct Budget(usize);
 impl Budget {
     pub fn spend(&mut self, bytes: usize) -> Result<()> {
         self.0 = self.0.saturating_add(bytes);
-        if self.0 > MAX_BATCH_BYTES { Err(errors::too_large("over 2 GiB of text")) } else { Ok(()) }
+        if self.0 > MAX_BATCH_BYTES {
+            Err(errors::too_large("over 2 GiB of text"))
+        } else {
+            afford(self.0)
+        }
     }
 }
 
 /// A string result that may be NULL, or fail.
-pub(super) fn try_map_str<S: AsRef<str>>(
+pub(crate) fn try_map_str<S: AsRef<str>>(
     input: &Input,
     mut value: impl FnMut(usize) -> Result<Option<S>>,
 ) -> Result<ArrayRef> {
     let (mut builder, nulls) = (StringViewBuilder::with_capacity(input.rows), input.nulls());
+    let mut budget = Budget::default();
     for row in 0..input.rows {
+        check_at_row(row)?;
         match is_valid(nulls.as_ref(), row).then(|| value(row)).transpose()?.flatten() {
-            Some(text) => builder.try_append_value(text)?,
+            Some(text) => {
+                budget.spend(text.as_ref().len())?;
+                builder.try_append_value(text)?;
+            }
             None => builder.append_null(),
         }
     }
@@ -341,7 +351,7 @@ fn concat_ws(input: &Input) -> Result<ArrayRef> {
         let entries = Entries::of(&array)?;
         Ok((strings(entries.child(0)?)?.clone(), Some(entries)))
     });
-    let parts = parts.collect::<Result<Vec<_>>>()?;
+    let (parts, mut budget) = (parts.collect::<Result<Vec<_>>>()?, Budget::default());
     Ok(Arc::new(build_text(input.rows, separator_nulls.as_ref(), |row, out| {
         let present = parts.iter().flat_map(|(texts, entries)| {
             let positions = entries.as_ref().map_or(row..row + 1, |entries| entries.range(row));
@@ -349,7 +359,10 @@ fn concat_ws(input: &Input) -> Result<ArrayRef> {
                 .filter(|position| is_valid(texts.nulls(), *position))
                 .map(|position| texts.value(position))
         });
-        out.extend(itertools::intersperse(present, separators.at(row)));
+        for part in itertools::intersperse(present, separators.at(row)) {
+            budget.spend(part.len())?;
+            out.push_str(part);
+        }
         Ok(())
     })?))
 }

@@ -13,6 +13,7 @@ use crate::call::Param::{Bool, Int, Str, StrOrBinary};
 use crate::collation::parts as collated;
 use crate::input::{Input, is_valid, row_mask};
 use crate::registry::{Function, MANY};
+use crate::statement::check_at_row;
 
 pub(crate) static FUNCTIONS: &[Function] = &[
     Function::fixed("ascii", &[Str], Int, |input| {
@@ -144,18 +145,19 @@ fn levenshtein(input: &Input) -> Result<ArrayRef> {
     input.map(|row| {
         let (left, right) = (lefts.at(row), rights.at(row).chars().collect_vec());
         let limit = usize::try_from(limits.at(row)).ok();
-        let distance = limit.and_then(|limit| edit_distance(left, &right, limit));
+        let distance = limit.map_or(Ok(None), |limit| edit_distance(left, &right, limit))?;
         Ok(Some(distance.map_or(-1, |distance| distance as i32)))
     })
 }
 
 /// `None` if it is over `limit`, so only the cells that near the diagonal are worked out.
-fn edit_distance(left: &str, right: &[char], limit: usize) -> Option<usize> {
+fn edit_distance(left: &str, right: &[char], limit: usize) -> Result<Option<usize>> {
     if left.chars().count().abs_diff(right.len()) > limit {
-        return None;
+        return Ok(None);
     }
     let mut costs = (0..=right.len()).collect_vec();
     for (done, c) in left.chars().enumerate() {
+        check_at_row(done)?;
         let (start, end) = (done.saturating_sub(limit), right.len().min(done + 1 + limit));
         let mut diagonal = std::mem::replace(&mut costs[start], done + 1);
         for at in start..end {
@@ -164,7 +166,7 @@ fn edit_distance(left: &str, right: &[char], limit: usize) -> Option<usize> {
             costs[at + 1] = replaced.min(diagonal + 1).min(costs[at] + 1);
         }
     }
-    costs.last().copied().filter(|cost| *cost <= limit)
+    Ok(costs.last().copied().filter(|cost| *cost <= limit))
 }
 
 fn soundex(input: &Input) -> Result<ArrayRef> {

@@ -13,6 +13,10 @@ use super::errors::{invalid_plan, refuse_if, required, undecodable};
 use crate::plan::Plan;
 use crate::sql;
 
+/// NULLs and rows without columns take no bytes. A relation may have this many values beyond what
+/// its bytes account for.
+const MAX_VALUES_WITHOUT_BYTES: u64 = 1 << 25;
+
 pub(super) fn inline(rows: &spark::LocalRelation) -> Result<Plan> {
     table(rows.schema.as_deref(), rows.data.iter().cloned().map(Ok))
 }
@@ -39,8 +43,14 @@ fn blob(hash: &str, blobs: &dyn Blobs) -> Result<Bytes> {
 fn table(declared: Option<&str>, streams: impl Iterator<Item = Result<Bytes>>) -> Result<Plan> {
     let mut sent: Option<SchemaRef> = None;
     let mut batches = Vec::new();
+    let mut values_left = MAX_VALUES_WITHOUT_BYTES;
     for stream in streams {
-        let schema = read_stream(stream?, &mut batches)?;
+        let stream = stream?;
+        values_left = (values_left + 8 * stream.len() as u64).checked_sub(check_sizes(&stream)?).ok_or_else(|| {
+            let message = format!("The uploaded rows have more than {MAX_VALUES_WITHOUT_BYTES} values that take no bytes.");
+            Error::analysis("LOCAL_RELATION_SIZE_LIMIT_EXCEEDED", "54000", message)
+        })?;
+        let schema = read_stream(stream, &mut batches)?;
         if sent.get_or_insert_with(|| schema.clone()).fields() != schema.fields() {
             return Err(invalid_plan("The chunks of a local relation differ in their schemas."));
         }
@@ -61,7 +71,6 @@ fn table(declared: Option<&str>, streams: impl Iterator<Item = Result<Bytes>>) -
 
 /// The batches share the memory of `stream` where it is aligned.
 fn read_stream(stream: Bytes, batches: &mut Vec<RecordBatch>) -> Result<SchemaRef> {
-    check_sizes(&stream)?;
     let mut rest = Buffer::from(stream);
     let mut decoder = StreamDecoder::new();
     while !rest.is_empty() {
@@ -72,9 +81,11 @@ fn read_stream(stream: Bytes, batches: &mut Vec<RecordBatch>) -> Result<SchemaRe
 }
 
 /// Arrow allocates whatever size a stream claims, so no claim may exceed the bytes that were sent.
-fn check_sizes(mut rest: &[u8]) -> Result<()> {
+/// Returns the number of values that it claims.
+fn check_sizes(mut rest: &[u8]) -> Result<u64> {
     const CONTINUATION: u32 = u32::MAX;
     let cut_short = || damaged("it is cut short");
+    let mut values = 0_u64;
     while !rest.is_empty() {
         let length = rest.try_get_u32_le().map_err(|_| cut_short())?;
         if length == CONTINUATION || length == 0 {
@@ -85,10 +96,16 @@ fn check_sizes(mut rest: &[u8]) -> Result<()> {
         let dictionary = message.header_as_dictionary_batch().and_then(|batch| batch.data());
         let batch = message.header_as_record_batch().or(dictionary);
         refuse_if(batch.is_some_and(|b| b.compression().is_some()), "compressed Arrow uploads")?;
+        if let Some(batch) = batch {
+            let lengths =
+                batch.nodes().into_iter().flatten().map(|node| node.length().cast_unsigned());
+            let claimed = lengths.fold(0, u64::saturating_add).max(batch.length().cast_unsigned());
+            values = values.saturating_add(claimed);
+        }
         let body = usize::try_from(message.bodyLength()).map_err(damaged)?;
         rest.split_off(..body).ok_or_else(cut_short)?;
     }
-    Ok(())
+    Ok(values)
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

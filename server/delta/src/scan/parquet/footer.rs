@@ -120,7 +120,7 @@ async fn load(store: &Store, file: &ScanFile) -> Result<Footer, ParquetError> {
     let metadata = ParquetMetaDataReader::new()
         .with_prefetch_hint(Some(LIKELY_FOOTER_BYTES))
         .with_page_index_policy(PageIndexPolicy::Optional)
-        .load_and_finish(Fetch { store, file }, file.size)
+        .load_and_finish(Fetch { store, file, footer_start: None }, file.size)
         .await?;
     let mut row_starts = vec![0_usize];
     let mut rows = 0_usize;
@@ -174,15 +174,28 @@ fn as_decoded(
 struct Fetch<'a> {
     store: &'a Store,
     file: &'a ScanFile,
+    footer_start: Option<u64>,
+}
+
+impl Fetch<'_> {
+    /// The library reads the end of the file first, and then the whole footer if that is longer.
+    fn check(&mut self, start: u64, bytes: &[u8]) -> Result<(), ParquetError> {
+        if let (None, [.., a, b, c, d, _, _, _, _]) = (self.footer_start, bytes) {
+            let length = u64::from(u32::from_le_bytes([*a, *b, *c, *d])) + FOOTER_SIZE as u64;
+            self.footer_start = self.file.size.checked_sub(length);
+        }
+        let offset = self.footer_start.and_then(|footer| footer.checked_sub(start));
+        offset.and_then(|offset| bytes.get(offset as usize..)).map_or(Ok(()), super::nesting::check)
+    }
 }
 
 impl MetadataFetch for Fetch<'_> {
     fn fetch(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
         Box::pin(async move {
-            let length = range.end.saturating_sub(range.start);
+            let (start, length) = (range.start, range.end.saturating_sub(range.start));
             let bytes = self.store.objects().get_range(&self.file.path, range).await?;
             if bytes.len() as u64 == length {
-                Ok(bytes)
+                self.check(start, &bytes).map(|()| bytes)
             } else {
                 Err(ParquetError::EOF("the file is shorter than expected".into()))
             }

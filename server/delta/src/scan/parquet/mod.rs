@@ -8,6 +8,7 @@ mod flat;
 mod footer;
 mod hidden;
 mod narrow;
+mod nesting;
 mod pruning;
 mod rows;
 mod variant;

@@ -1,21 +1,15 @@
 //! Rows dealt into buckets, each in the order of the input. Past a budget they go to one file.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::array::RecordBatch;
 use arrow::compute::interleave;
 use arrow::datatypes::SchemaRef;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
-use datafusion::common::DataFusionError;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::spill_file::SpillWriter;
-use datafusion::execution::{SpillFile, TaskContext};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use deltawire_types::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -24,6 +18,7 @@ use parking_lot::Mutex;
 
 use super::{BATCH_ROWS, Batches, batch_of};
 use crate::execution::in_order::is_entangled;
+use crate::memory::{self, Shelf, may_spill};
 
 /// The most that one store holds in memory, even if the pool has more.
 const MEMORY_BYTES: usize = 512 << 20;
@@ -49,19 +44,13 @@ pub(super) struct Store {
 #[derive(Clone)]
 enum Piece {
     Held(RecordBatch),
-    Spilled { offset: u64, rows: usize },
+    Spilled(memory::Piece),
 }
 
 struct Space {
     task: Arc<TaskContext>,
     memory: MemoryReservation,
-    disk: Mutex<Option<Disk>>,
-}
-
-struct Disk {
-    file: Arc<dyn SpillFile>,
-    writer: Box<dyn SpillWriter>,
-    length: u64,
+    shelf: Mutex<Option<Arc<Shelf>>>,
 }
 
 /// What one partition of the input was dealt into.
@@ -110,9 +99,8 @@ impl Store {
         dealer: Box<dyn Fn(usize) -> Dealer + Send + Sync>,
     ) -> Result<Arc<Self>> {
         let Source { partitions, task, at_once, open } = source;
-        let consumer = MemoryConsumer::new("shuffle").with_can_spill(true);
-        let memory = consumer.register(task.memory_pool());
-        let space = Arc::new(Space { task, memory, disk: Mutex::new(None) });
+        let memory = may_spill("a shuffle", &task);
+        let space = Arc::new(Space { task, memory, shelf: Mutex::new(None) });
         let mut store = Self { buckets: vec![Vec::new(); buckets], bytes: 0, space };
         let space = Arc::clone(&store.space);
         let start = move |partition: usize| {
@@ -136,19 +124,18 @@ impl Store {
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         let rows = |piece: &Piece| match piece {
             Piece::Held(batch) => batch.num_rows(),
-            Piece::Spilled { rows, .. } => *rows,
+            Piece::Spilled(piece) => piece.rows,
         };
         self.buckets.iter().map(move |pieces| pieces.iter().map(rows).sum())
     }
 
     pub fn read(&self, buckets: Range<usize>) -> Batches {
         let pieces = self.buckets.get(buckets).unwrap_or_default().concat();
-        let space = Arc::clone(&self.space);
-        let load = move |piece| match piece {
-            Piece::Held(batch) => Ok(batch),
-            Piece::Spilled { offset, .. } => space.load(offset),
+        let load = |piece| match piece {
+            Piece::Held(batch) => stream::iter([Ok(batch)]).boxed(),
+            Piece::Spilled(piece) => Shelf::read(vec![piece]),
         };
-        stream::iter(pieces).map(load).boxed()
+        stream::iter(pieces).flat_map(load).boxed()
     }
 }
 
@@ -187,8 +174,8 @@ impl Run {
                 places.chunks(BATCH_ROWS).map(|places| self.pick(&schema, places)).try_collect()?
             };
             for batch in batches {
-                let piece = if fits { Piece::Held(batch) } else { space.spill(&batch)? };
-                dealt.pieces.push((*bucket, piece));
+                let pieces = if fits { vec![Piece::Held(batch)] } else { space.spill(batch)? };
+                dealt.pieces.extend(pieces.into_iter().map(|piece| (*bucket, piece)));
             }
         }
         Ok(())
@@ -204,55 +191,11 @@ impl Run {
 }
 
 impl Space {
-    fn spill(&self, batch: &RecordBatch) -> Result<Piece> {
-        let (schema, rows) = (batch.schema(), batch.num_rows());
-        let columns = batch.columns().iter().map(compact).try_collect()?;
-        let mut encoder = StreamWriter::try_new(Vec::new(), &schema)?;
-        encoder.write(&batch_of(&schema, columns, rows)?)?;
-        let bytes = encoder.into_inner()?;
-
-        let mut guard = self.disk.lock();
-        let disk = match &mut *guard {
-            Some(disk) => disk,
-            empty => {
-                let file = self.task.runtime_env().disk_manager.create_tmp_file("a shuffle")?;
-                empty.insert(Disk { writer: file.open_writer()?, file, length: 0 })
-            }
+    fn spill(&self, batch: RecordBatch) -> Result<Vec<Piece>> {
+        let shelf = match &mut *self.shelf.lock() {
+            Some(shelf) => Arc::clone(shelf),
+            none => Arc::clone(none.insert(Arc::new(Shelf::new(batch.schema(), &self.task)?))),
         };
-        disk.writer.write_all(&bytes).and_then(|()| disk.writer.flush()).map_err(failed)?;
-        let offset = disk.length;
-        disk.length += bytes.len() as u64;
-        Ok(Piece::Spilled { offset, rows })
+        Ok(shelf.put(batch)?.into_iter().map(Piece::Spilled).collect())
     }
-
-    fn load(&self, offset: u64) -> Result<RecordBatch> {
-        let lost = || Error::internal("A shuffle lost rows that it had put on disk.");
-        let path = self.disk.lock().as_ref().and_then(|disk| Some(disk.file.path()?.to_owned()));
-        let mut file = File::open(path.ok_or_else(lost)?).map_err(failed)?;
-        file.seek(SeekFrom::Start(offset)).map_err(failed)?;
-        Ok(StreamReader::try_new(BufReader::new(file), None)?.next().ok_or_else(lost)??)
-    }
-}
-
-/// Picked strings still point into the buffers of their whole run, which would be written with them.
-fn compact(array: &ArrayRef) -> Result<ArrayRef> {
-    if let Some(texts) = array.as_string_view_opt() {
-        return Ok(Arc::new(texts.gc()));
-    }
-    if let Some(bytes) = array.as_binary_view_opt() {
-        return Ok(Arc::new(bytes.gc()));
-    }
-    let data = array.to_data();
-    if data.child_data().is_empty() {
-        return Ok(Arc::clone(array));
-    }
-    let mut children = Vec::new();
-    for child in data.child_data() {
-        children.push(compact(&make_array(child.clone()))?.to_data());
-    }
-    Ok(make_array(data.into_builder().child_data(children).build()?))
-}
-
-fn failed(cause: io::Error) -> Error {
-    DataFusionError::IoError(cause).into()
 }

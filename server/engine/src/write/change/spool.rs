@@ -10,6 +10,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::TableReference;
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::SpillManager;
@@ -20,15 +21,18 @@ use deltawire_types::{Result, StructField, StructType};
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
 
+use crate::memory::{cut, may_spill, used_bytes};
 use crate::resolve::{Relation, Resolver};
 
 const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 8 << 20;
 const MEMORY_SETTING: &str = "spark.deltawire.change.memoryBytes";
 
 pub(crate) struct Spool {
     /// Reads the rows again, under the names that they had.
     pub rows: Relation,
     pub count: u64,
+    _memory: MemoryReservation,
 }
 
 impl Spool {
@@ -45,7 +49,8 @@ impl Spool {
         let numbered = numbered
             .map(|(at, column)| StructField::new(at.to_string(), column.data_type().clone(), true));
         let schema = numbered.collect::<StructType>().to_arrow();
-        let runtime = resolver.executor().task_context().runtime_env();
+        let task = resolver.executor().task_context();
+        let (runtime, memory) = (task.runtime_env(), may_spill("the rows of a change", &task));
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         let disk = SpillManager::new(runtime, metrics, Arc::clone(&schema));
 
@@ -53,13 +58,20 @@ impl Spool {
         // Coalescing also frees the pages that a few surviving strings would keep alive.
         let mut coalescer = BatchCoalescer::new(Arc::clone(&schema), BATCH_ROWS);
         let (mut held, mut files, mut bytes, mut count) = (Vec::new(), Vec::new(), 0, 0);
-        let mut has_ended = false;
+        let (mut has_ended, mut coalescing) = (false, 0);
         while !has_ended {
             match batches.try_next().await? {
                 Some(batch) => {
                     inspect(&batch)?;
                     count += batch.num_rows() as u64;
-                    coalescer.push_batch(batch)?;
+                    for rows in cut(batch, BATCH_BYTES, used_bytes) {
+                        coalescing += used_bytes(&rows);
+                        coalescer.push_batch(rows)?;
+                        if coalescing > BATCH_BYTES {
+                            coalescer.finish_buffered_batch()?;
+                            coalescing = 0;
+                        }
+                    }
                 }
                 None => {
                     has_ended = true;
@@ -70,10 +82,12 @@ impl Spool {
                 bytes += batch.get_array_memory_size();
                 held.push(batch);
             }
-            if bytes > budget || (has_ended && !files.is_empty()) {
+            let fits = bytes <= budget && memory.try_resize(bytes).is_ok();
+            if !fits || (has_ended && !files.is_empty()) {
                 let spill = || disk.spill_record_batch_and_finish(&held, "the rows of a change");
                 files.extend(tokio::task::block_in_place(spill)?);
                 (held, bytes) = (Vec::new(), 0);
+                memory.free();
             }
         }
 
@@ -102,7 +116,7 @@ impl Spool {
             Expr::Column(field).alias_qualified(column.source.relation.clone(), &column.source.name)
         });
         let plan = scan.project(fields.collect_vec())?.build()?;
-        Ok(Self { rows: Relation { plan, names }, count })
+        Ok(Self { rows: Relation { plan, names }, count, _memory: memory })
     }
 }
 

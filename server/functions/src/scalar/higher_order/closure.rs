@@ -24,8 +24,10 @@ use deltawire_types::{DataType, Error, Result, ScalarValue, conform};
 use itertools::Itertools;
 
 use crate::call::Call;
-use crate::input::{Input, Memory};
+use crate::footprint::written_bytes;
+use crate::input::{Input, Memory, afford_copies};
 use crate::nested::{gather, weights};
+use crate::statement::{afford, check_interrupt, forget_constants, making};
 use crate::{Binding, Typed, guard_value};
 
 /// A body is evaluated for at most this many elements at a time.
@@ -177,7 +179,7 @@ impl<'a> Lambda<'a> {
 
     /// The body's value for each position of `parameters`, which belongs to that entry of `rows`.
     pub fn apply(&self, rows: &[usize], parameters: &[ArrayRef]) -> Result<ArrayRef> {
-        let (mut results, mut start) = (Vec::new(), 0);
+        let (mut results, mut start, mut bytes) = (Vec::new(), 0, 0);
         while let Some(rest @ [first, ..]) = rows.get(start..rows.len().min(start + CHUNK_ELEMENTS))
         {
             let (weight, run) = (self.weights[*first], rest.iter().take_while(|row| *row == first));
@@ -200,7 +202,12 @@ impl<'a> Lambda<'a> {
             } else {
                 self.across_rows(&rest[..length], columns.collect())?
             };
-            results.push(conform(&result.into_array(length)?, &self.closure.result)?);
+            let result = conform(&spread(result, length)?, &self.closure.result)?;
+            bytes += written_bytes(&result);
+            forget_constants();
+            check_interrupt()?;
+            afford(bytes)?;
+            results.push(result);
             start += length;
         }
         if results.is_empty() {
@@ -252,6 +259,13 @@ impl<'a> Lambda<'a> {
         let batch = batch_of(columns, length)?;
         Ok(plan(&body.data, &batch)?.evaluate(&batch)?)
     }
+}
+
+fn spread(value: ColumnarValue, rows: usize) -> Result<ArrayRef> {
+    if let ColumnarValue::Scalar(constant) = &value {
+        afford_copies(&constant.to_array()?, rows)?;
+    }
+    Ok(value.into_array(rows)?)
 }
 
 fn batch_of(columns: Vec<(String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
@@ -325,7 +339,7 @@ impl ScalarUDFImpl for HigherOrder {
             return Ok(ColumnarValue::Array(new_empty_array(&result)));
         }
         let mut args: Vec<ArrayRef> =
-            call.args.into_iter().map(|arg| arg.into_array(rows)).try_collect()?;
+            call.args.into_iter().map(|arg| spread(arg, rows)).try_collect()?;
         let lambdas = self.closures.iter().map(|closure| {
             let captures = args.get(closure.captures.clone()).unwrap_or_default();
             Lambda::new(closure, captures.to_vec(), rows)
@@ -334,6 +348,7 @@ impl ScalarUDFImpl for HigherOrder {
         args.truncate(self.binding.args.len());
         let memory = Memory::default();
         let input = Input::new(&self.binding, &result, &memory, args, rows);
-        Ok(ColumnarValue::Array(conform(&(self.kernel)(&input, &lambdas)?, &result)?))
+        let kernel = || conform(&(self.kernel)(&input, &lambdas)?, &result);
+        Ok(ColumnarValue::Array(making(false, kernel)?))
     }
 }

@@ -10,6 +10,8 @@ use super::characters::{Shape, digit, is_letter};
 use crate::Typed;
 use crate::call::{Call, Param};
 use crate::input::Input;
+use crate::nested::ELEMENT_BYTES;
+use crate::scalar::string::Budget;
 
 /// The next sentence starts after the group that took part, or else after the match.
 static SENTENCE_END: Shape = Shape::new(|| {
@@ -55,6 +57,7 @@ pub(super) fn kernel(input: &Input) -> Result<ArrayRef> {
     let (texts, languages) = (input.texts(0)?, input.texts_or(1, "")?);
     let (ends, words) = (SENTENCE_END.regex()?, WORD.regex()?);
     let mut lists = ListBuilder::new(ListBuilder::new(StringViewBuilder::new()));
+    let mut budget = Budget::default();
     for row in 0..input.rows {
         if languages.get(row).is_some_and(|language| language.eq_ignore_ascii_case("th")) {
             return Err(Error::unsupported("`sentences` in Thai, which needs a dictionary"));
@@ -64,6 +67,7 @@ pub(super) fn kernel(input: &Input) -> Result<ArrayRef> {
             let (sentence, later) = rest.split_at(sentence_length(ends, rest));
             for word in words.find_iter(sentence).map(|word| word.as_str()) {
                 if word.starts_with(|c: char| is_letter(c) || digit(c).is_some()) {
+                    budget.spend(word.len() + ELEMENT_BYTES)?;
                     lists.values().values().append_value(word);
                 }
             }
