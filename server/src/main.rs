@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod console;
 mod errors;
+mod huge_pages;
 mod identity;
 mod listener;
 mod operation;
@@ -22,5 +23,6 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    huge_pages::postpone();
     cli::Command::parse().run()
 }

@@ -75,7 +75,7 @@ impl Scheduler {
             let _held = (place, unfinished);
             queries.block_on(stop.run_until_cancelled(work))
         });
-        match thread.await {
+        match crate::huge_pages::allow_if_long(thread).await {
             Ok(outcome) => outcome.unwrap_or_else(|| Err(cancelled(false))),
             Err(failure) => {
                 Err(failure.try_into_panic().map_or_else(|_| cancelled(false), panicked))

@@ -89,7 +89,6 @@ impl Executor {
         options.execution.skip_physical_aggregate_schema_check = true;
         let state = SessionStateBuilder::new()
             .with_config(config.with_extension(Arc::new(bounded::sorter())))
-            .with_default_features()
             .with_optimizer_rules(bounded::logical_rules(logical_rules()))
             .with_physical_optimizer_rules(bounded::physical_rules(physical_rules()))
             .with_query_planner(Arc::new(partitions::Planner))
