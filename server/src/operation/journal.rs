@@ -7,8 +7,8 @@
 use std::time::{Duration, SystemTime};
 
 use deltawire_engine::Engine;
-use deltawire_storage::{Put, Store};
-use deltawire_types::Result;
+use deltawire_storage::{OUTCOME_UNKNOWN, Put, Store};
+use deltawire_types::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
 use crate::errors::{already_started, parse_id};
@@ -32,9 +32,15 @@ impl WriteJournal {
     pub async fn claim(&self, session: &Session, operation: Uuid) -> Result<()> {
         let user = crc32fast::hash(session.user.as_bytes());
         let path = self.0.path(&format!("{user:08x}.{}.{operation}", parse_id(&session.id)?))?;
-        match self.0.put_if_absent(&path, self.0.marker()).await? {
-            Put::Created => Ok(()),
-            Put::AlreadyExists => Err(already_started(operation)),
+        match self.0.put_if_absent(&path, self.0.marker()).await {
+            Ok(Put::Created) => Ok(()),
+            Ok(Put::AlreadyExists) => Err(already_started(operation)),
+            // Only the record is in doubt.
+            Err(error) if error.condition() == OUTCOME_UNKNOWN => {
+                let message = format!("The statement was not run. {}", error.message());
+                Err(Error::new(ErrorKind::Execution, "STORAGE_ERROR", "58030", message))
+            }
+            Err(error) => Err(error),
         }
     }
 

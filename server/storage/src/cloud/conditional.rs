@@ -13,7 +13,8 @@ use super::failure::storage_error;
 use crate::Put;
 
 /// The condition of a put that may have landed, or may yet.
-pub const OUTCOME_UNKNOWN: &str = "WRITE_OUTCOME_UNKNOWN";
+pub const OUTCOME_UNKNOWN: &str = UNKNOWN.0;
+const UNKNOWN: (&str, &str) = ("WRITE_OUTCOME_UNKNOWN", "40003");
 pub(super) const PROBE_PREFIX: &str = ".deltawire-probe-";
 const MOST_ATTEMPTS: u32 = 4;
 const PAUSE: Duration = Duration::from_millis(100);
@@ -49,12 +50,9 @@ impl CloudStore {
             }
             if attempts == MOST_ATTEMPTS {
                 let (place, cause) = (&self.bucket.spelling, Error::from(failure));
-                let message = format!(
-                    "{place}/{path} may or may not be written, so look before you repeat the \
-                     statement: {}",
-                    cause.message()
-                );
-                return Err(Error::new(ErrorKind::Execution, OUTCOME_UNKNOWN, "40003", message));
+                let message =
+                    format!("{place}/{path} may or may not be written: {}", cause.message());
+                return Err(Error::new(ErrorKind::Execution, UNKNOWN.0, UNKNOWN.1, message));
             }
             tokio::time::sleep(PAUSE * attempts).await;
         }
@@ -63,11 +61,15 @@ impl CloudStore {
     /// Some stores take the condition and overwrite all the same, which would lose commits. The
     /// first write tries it beside its own file, where the credentials are sure to reach.
     pub(super) async fn check_writable(&self, beside: &Path) -> Result<()> {
-        if *self.keeps_existing.get_or_try_init(|| self.probe(beside)).await? {
-            return Ok(());
-        }
-        let place = &self.bucket.spelling;
-        Err(Error::unsupported(format_args!("writing to {place}, which cannot put-if-absent")))
+        let trial = async || {
+            if self.probe(beside).await? {
+                return Ok(());
+            }
+            // This is not remembered, as the trial's file may have been deleted with its folder.
+            let place = &self.bucket.spelling;
+            Err(Error::unsupported(format_args!("writing to {place}, which cannot put-if-absent")))
+        };
+        self.keeps_existing.get_or_try_init(trial).await.copied()
     }
 
     async fn probe(&self, beside: &Path) -> Result<bool> {
@@ -84,7 +86,7 @@ impl CloudStore {
             failure => failure,
         };
         match second {
-            Err(StoreError::AlreadyExists { .. }) => Ok(true),
+            Err(StoreError::AlreadyExists { .. } | StoreError::Precondition { .. }) => Ok(true),
             Ok(_) | Err(StoreError::NotImplemented { .. }) => Ok(false),
             Err(failure) => Err(storage_error(format!(
                 "Cannot write to {}, as a trial put-if-absent failed: {}",

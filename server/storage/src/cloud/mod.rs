@@ -35,8 +35,8 @@ pub(crate) struct CloudStore {
     settings: Arc<Settings>,
     client: Arc<dyn ObjectStore>,
     censor: Arc<Censor>,
-    /// Whether a put-if-absent leaves an existing file alone.
-    keeps_existing: OnceCell<bool>,
+    /// Set once a put-if-absent was seen to leave an existing file alone.
+    keeps_existing: OnceCell<()>,
 }
 
 impl Clouds {

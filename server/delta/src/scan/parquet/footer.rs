@@ -29,6 +29,7 @@ use crate::scan::errors::{bad_footer, damaged};
 pub const INT96_ZONE: &str = "+00:00";
 const CACHE_BYTES: usize = 256 << 20;
 const LIKELY_FOOTER_BYTES: usize = 64 << 10;
+const SETTLING_MILLIS: i64 = 2000;
 
 static CACHE: LazyLock<Mutex<Cache>> =
     LazyLock::new(|| Mutex::new(Cache { footers: LruQueue::new(), bytes: 0 }));
@@ -101,6 +102,10 @@ pub async fn read_footer(store: &Store, file: &ScanFile) -> Result<Arc<Footer>> 
         store.objects().head(&file.path).await.map_err(|cause| bad_footer(&key.0, cause))?;
     }
     let footer = Arc::new(loaded.map_err(|cause| bad_footer(&key.0, cause))?);
+    // A cloud store counts whole seconds, so a new file may yet be replaced under the same key.
+    if !store.is_local() && crate::now_millis() - file.modified / 1_000_000 < SETTLING_MILLIS {
+        return Ok(footer);
+    }
     let mut cache = CACHE.lock();
     cache.bytes += footer.bytes;
     cache.bytes -= cache.footers.put(key, Arc::clone(&footer)).map_or(0, |old| old.bytes);
