@@ -141,6 +141,16 @@ def test_damaged_uploads_are_refused(client):
         run(arrow_stream(table, compression="zstd"))
 
 
+def test_an_upload_with_a_wrong_header_is_refused(start_server):
+    stream = arrow_stream(pa.table({"n": pa.array(range(3), pa.int32())}))
+    with Client(start_server().address) as client:
+        # The length of the values' buffer, and the width of their type.
+        for right, size in [(12, 8), (32, 4)]:
+            data = stream.replace(right.to_bytes(size, "little"), (99).to_bytes(size, "little"))
+            with refused("CONNECT_INVALID_PLAN.ASSERTION_FAILURE", "a header in it is wrong"):
+                list(client.execute({"root": {"local_relation": {"data": data}}}))
+
+
 def test_a_cached_relation_is_kept_only_if_its_checksum_holds(client):
     blob = pb.LocalRelation(data=arrow_stream(pa.table({"n": [7]}))).SerializeToString()
     digest = hashlib.sha256(blob).hexdigest()

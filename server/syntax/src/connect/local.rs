@@ -1,5 +1,7 @@
 //! Rows that the client sent, in the plan or as uploaded blobs.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
@@ -74,7 +76,9 @@ fn read_stream(stream: Bytes, batches: &mut Vec<RecordBatch>) -> Result<SchemaRe
     let mut rest = Buffer::from(stream);
     let mut decoder = StreamDecoder::new();
     while !rest.is_empty() {
-        batches.extend(decoder.decode(&mut rest).map_err(damaged)?);
+        // Arrow panics on many a wrong type, offset or count.
+        let batch = catch_unwind(AssertUnwindSafe(|| decoder.decode(&mut rest)));
+        batches.extend(batch.map_err(|_| damaged("a header in it is wrong"))?.map_err(damaged)?);
     }
     decoder.finish().map_err(damaged)?;
     decoder.schema().ok_or_else(|| damaged("it has no schema"))
