@@ -35,3 +35,15 @@ use_programs() {
         fi
     done
 }
+
+# use_emulators: installs SeaweedFS and Azurite where the tests look, if micromamba and npm are there.
+use_emulators() {
+    if [ ! -x "$cache/seaweedfs/bin/weed" ] && command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$cache/seaweedfs" -c conda-forge seaweedfs=4.18 >&2
+    fi
+    # Later versions need Node.js 22.
+    if [ ! -x "$cache/azurite/node_modules/.bin/azurite-blob" ] && command -v npm >/dev/null; then
+        npm install --prefix "$cache/azurite" --ignore-scripts --no-audit --no-fund \
+            --loglevel=error azurite@3.35.0 >&2
+    fi
+}

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.harness.cloud.emulators import Azurite, SeaweedFS
+from tests.harness.cloud.folders import FOLDERS
 from tests.harness.judge import judge_at
 from tests.harness.readers import check_table, find_tables
 from tests.harness.server import Server, connect, disconnect
@@ -25,6 +27,9 @@ def pytest_addoption(parser):
         "--seeds", type=int, default=2, help="how many random sequences the model test runs"
     )
     parser.addoption(
+        "--all-scripts", action="store_true", help="replay all scripts that can on each cloud store"
+    )
+    parser.addoption(
         "--against",
         metavar="URL",
         help="use a running server, such as the judge, in place of the shared one",
@@ -41,6 +46,25 @@ def judge(pytestconfig):
         session = connect(url)
         yield session
         session.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def emulators(request):
+    """Those that are installed. They start before the first test, as one of them takes a while."""
+    needed = any("cloud" in item.fixturenames for item in request.session.items)
+    with ExitStack() as cleanup:
+        kinds = [kind for kind in (SeaweedFS, Azurite) if needed and kind.program()]
+        yield {kind: cleanup.enter_context(kind()) for kind in kinds}
+
+
+@pytest.fixture
+def cloud(request, server, emulators):
+    """A fresh folder on S3, or on the store that an indirect parameter names."""
+    kind = FOLDERS[getattr(request, "param", "s3")]
+    if kind.EMULATOR not in emulators:
+        pytest.skip(f"needs {kind.EMULATOR.PROGRAM}, which scripts/test installs")
+    with kind(emulators[kind.EMULATOR]) as folder:
+        yield folder
 
 
 @pytest.fixture(scope="session")

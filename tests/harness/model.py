@@ -40,7 +40,7 @@ class Model:
     """`spark` may be changed between operations, so that several engines share the table."""
 
     def __init__(
-        self, spark: SparkSession, path: Path, seed: str, partitioned: bool, vectors: bool
+        self, spark: SparkSession, path: Path | str, seed: str, partitioned: bool, vectors: bool
     ):
         self.spark, self.path = spark, str(path)
         self.chance = random.Random(seed)

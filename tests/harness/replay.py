@@ -53,7 +53,7 @@ def error_text(error: PySparkException) -> str:
 
 
 class Runner:
-    def __init__(self, spark: SparkSession, folder: Path, database: str):
+    def __init__(self, spark: SparkSession, folder: Path | str, database: str):
         self.spark = spark
         self.placeholders = {"$TMP": str(folder), "$DB": database}
         self.names: dict[str, object] = {

@@ -18,6 +18,8 @@ START_TIMEOUT_SECONDS = 60
 STOP_TIMEOUT_SECONDS = 30
 # Far from UTC, by a fraction of an hour and with summer time, so that any leak into results shows.
 HOST_TIME_ZONE = "Pacific/Chatham"
+# No test may reach a real cloud with the developer's own credentials.
+CLOUD_KEYS = ("AWS_", "AZURE_", "GOOGLE_")
 
 
 def connect(url: str) -> SparkSession:
@@ -35,7 +37,8 @@ class Process:
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None = None):
         self.command = list(command)
-        self.environment = os.environ | dict(environment or {})
+        inherited = {key: to for key, to in os.environ.items() if not key.startswith(CLOUD_KEYS)}
+        self.environment = inherited | {"NO_PROXY": "127.0.0.1"} | dict(environment or {})
         self.url = ""
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (it outlives each run)
         self._process: subprocess.Popen[bytes] | None = None
@@ -95,7 +98,7 @@ class Server(Process):
     """The real binary on loopback. Its first start picks a free port, and later ones keep it."""
 
     def __init__(
-        self, warehouse: Path, *arguments: str, environment: Mapping[str, str] | None = None
+        self, warehouse: Path | str, *arguments: str, environment: Mapping[str, str] | None = None
     ):
         command = [str(server_binary()), "serve", "--warehouse", str(warehouse), *arguments]
         super().__init__(

@@ -1,0 +1,1 @@
+"""Failing stores and killed servers, and the audit of what they leave."""
