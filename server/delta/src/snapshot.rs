@@ -14,7 +14,7 @@ use crate::files::FileSet;
 use crate::skipping::FileFilter;
 use crate::{ColumnMapping, Definition, Properties, log};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     pub(crate) store: Store,
     pub(crate) version: i64,

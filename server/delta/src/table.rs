@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use deltawire_storage::{Location, Store};
+use deltawire_storage::{Location, Store, Usage};
 use deltawire_types::Result;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -33,6 +33,8 @@ pub struct Tables {
 #[derive(Clone, Debug)]
 pub struct Table {
     store: Store,
+    /// Whom its commits name.
+    pub(crate) user: Option<Arc<str>>,
     tables: Tables,
     pub(crate) shared: Arc<Shared>,
 }
@@ -98,7 +100,7 @@ impl Tables {
         {
             known.shift_remove_index(idle);
         }
-        Table { store, tables: self.clone(), shared }
+        Table { store, user: None, tables: self.clone(), shared }
     }
 
     /// The memory that cached snapshots hold.
@@ -126,6 +128,20 @@ impl Cached {
 }
 
 impl Table {
+    #[must_use]
+    pub fn used_by(self, user: Option<&str>) -> Self {
+        Self { user: user.map(Into::into), ..self }
+    }
+
+    /// A version of this table that uses this handle's store. As the cache has it, it would read
+    /// and write with the privileges of whoever loaded it.
+    pub fn own(&self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
+        if !self.store.is_scoped() {
+            return snapshot;
+        }
+        Arc::new(Snapshot { store: self.store.clone(), ..Arc::unwrap_or_clone(snapshot) })
+    }
+
     pub fn store(&self) -> &Store {
         &self.store
     }
@@ -160,7 +176,7 @@ impl Table {
             self.tables.trim();
         }
         self.shared.cached.lock().read_at = Some(started);
-        Ok(latest)
+        Ok(latest.map(|latest| self.own(latest)))
     }
 
     /// The cached version if it was the newest no longer than `limit` ago, in which case the log is
@@ -169,12 +185,13 @@ impl Table {
         let Cached { latest, read_at, written_at, .. } = self.shared.cached.lock().clone();
         let fresh = read_at > written_at && read_at.is_some_and(|at| at.elapsed() < limit);
         let Some(snapshot) = latest.filter(|_| fresh) else { return self.require_latest().await };
+        self.store.check(&snapshot.anchor.location, Usage::Read)?;
         if self.shared.reading.try_lock().is_ok() {
             let table = self.clone();
             // A failure shows once the limit has passed and a query reads the log itself.
             tokio::spawn(async move { table.latest().await.map(drop) });
         }
-        Ok(snapshot)
+        Ok(self.own(snapshot))
     }
 
     pub(crate) fn note_commit(&self) {
@@ -205,7 +222,7 @@ impl Table {
         };
         self.shared.cached.lock().past = Some(Arc::clone(&snapshot));
         self.tables.trim();
-        Ok(snapshot)
+        Ok(self.own(snapshot))
     }
 
     /// Runs `work` while no other task of this process commits anything but a plain append, so

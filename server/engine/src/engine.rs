@@ -3,29 +3,28 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use deltawire_delta::column_statistics;
-use deltawire_delta::{Table, Tables};
+use deltawire_delta::{Tables, column_statistics};
 use deltawire_storage::{Location, Storage, Store};
 use deltawire_types::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-use crate::catalog::{self, Catalog, TableName};
+use crate::access::Gate;
+use crate::catalog::TableName;
 use crate::execution::Executor;
 use crate::held::Memory;
 use crate::memory::Resources;
 use crate::views::Views;
-use crate::{Identity, Options, Session};
+use crate::{Identity, Options, Session, Settings};
 
 pub struct Engine {
-    pub(crate) storage: Storage,
+    pub(crate) gate: Arc<Gate>,
     pub(crate) warehouse: Location,
-    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) default_settings: Settings,
     pub(crate) executor: Executor,
-    pub(crate) global_views: Views,
     pub(crate) cache_memory: Arc<Memory>,
     pub(crate) column_statistics: column_statistics::Cache,
-    tables: Tables,
+    global_views: Mutex<HashMap<Option<String>, Arc<Views>>>,
     names_in_creation: Mutex<HashMap<TableName, Weak<AsyncMutex<()>>>>,
 }
 
@@ -33,18 +32,16 @@ impl Engine {
     pub async fn open(options: &Options) -> Result<Arc<Self>> {
         let storage = Storage::configured(&options.storage)?;
         let warehouse = Location::parse(&options.warehouse)?;
-        let catalog = catalog::open(&storage, &warehouse).await?;
         let resources = Resources::new(options)?;
         let cache_memory = Memory::new(options.cache_bytes, &resources.pool);
         Ok(Arc::new(Self {
-            storage,
+            default_settings: Settings::new(&warehouse, storage.clone()),
+            gate: Gate::open(storage, Tables::new(), &warehouse, options).await?,
             warehouse,
-            catalog,
             executor: Executor::new(resources),
-            global_views: Views::default(),
             cache_memory,
+            global_views: Mutex::default(),
             column_statistics: column_statistics::Cache::default(),
-            tables: Tables::new(),
             names_in_creation: Mutex::default(),
         }))
     }
@@ -55,7 +52,7 @@ impl Engine {
 
     /// A folder of the warehouse for the server's own files.
     pub fn own_folder(&self, name: &str) -> Result<Store> {
-        self.storage.store(&self.warehouse.join(name)?)
+        self.gate.unchecked_store(&self.warehouse.join(name)?)
     }
 
     /// The bytes that running statements and caches have reserved.
@@ -73,9 +70,10 @@ impl Engine {
         self.executor.resources.spilled_bytes()
     }
 
-    /// The place that may hold a Delta table, with its cached snapshot.
-    pub(crate) fn delta_table(&self, location: &Location) -> Result<Table> {
-        Ok(self.tables.table(self.storage.store(location)?))
+    /// Where privileges are checked, each user has their own, as a view can hold rows.
+    pub(crate) fn global_views(&self, who: &Identity) -> Arc<Views> {
+        let user = self.gate.checks_privileges().then(|| who.user.clone());
+        Arc::clone(self.global_views.lock().entry(user).or_default())
     }
 
     /// Waits until no other statement of this server is creating a table of this name. A table's

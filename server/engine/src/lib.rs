@@ -3,6 +3,7 @@
 //! [`Session::execute`] hands a query to the resolver, which yields a DataFusion plan for
 //! `execution` to run, and a command to its file under `statements`.
 
+mod access;
 mod cache;
 pub mod catalog;
 mod column_values;

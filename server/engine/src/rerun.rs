@@ -8,6 +8,7 @@ use deltawire_storage::Location;
 use deltawire_types::{Error, ErrorKind, Result};
 
 use crate::Session;
+use crate::access::Need;
 
 pub(crate) const MOST_RERUNS: &str = "spark.deltawire.conflict.maxReruns";
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -28,7 +29,8 @@ impl Session {
 
         // Rivals in this process now wait in line. A rival in another process that has been losing
         // for longer does not pause again, and so gains on each newcomer until it wins.
-        let table = self.engine().delta_table(&location)?;
+        let table =
+            self.access().for_upkeep(&location, Need::Read).delta_table(&location, Need::Read)?;
         let in_turn = table.in_turn(async {
             tokio::time::sleep(pause).await;
             for _ in 0..reruns {

@@ -7,8 +7,9 @@ use deltawire_syntax::plan::{ExplainMode, Plan};
 use deltawire_types::{Result, StructType};
 use parking_lot::RwLock;
 
+use crate::access::Access;
 use crate::cache::Caches;
-use crate::catalog::{DEFAULT_CATALOG, DEFAULT_DATABASE};
+use crate::catalog::{Catalog, DEFAULT_CATALOG, DEFAULT_DATABASE};
 use crate::observation::Observations;
 use crate::resolve::Resolver;
 use crate::views::Views;
@@ -21,14 +22,16 @@ pub struct Session {
     settings: Settings,
     database: RwLock<String>,
     pub(crate) views: Views,
+    pub(crate) global_views: Arc<Views>,
     pub(crate) variables: crate::variables::Variables,
     pub(crate) caches: Caches,
 }
 
 impl Session {
     pub(crate) fn new(engine: Arc<Engine>, identity: Arc<Identity>) -> Self {
-        let settings = Settings::new(&engine.warehouse, engine.storage.clone());
+        let settings = engine.default_settings.clone();
         Self {
+            global_views: engine.global_views(&identity),
             engine,
             identity: RwLock::new(identity),
             settings,
@@ -47,6 +50,7 @@ impl Session {
             settings: self.settings.clone(),
             database: RwLock::new(self.database()),
             views: self.views.clone(),
+            global_views: Arc::clone(&self.global_views),
             caches: self.caches.clone(),
             variables: self.variables.clone(),
         })
@@ -84,7 +88,9 @@ impl Session {
     }
 
     pub async fn input_files(self: &Arc<Self>, plan: &Plan) -> Result<Vec<String>> {
-        let relation = Resolver::new(self)?.without_caches(|it| it.relation(plan))?;
+        let mut resolver = Resolver::new(self)?;
+        let relation = resolver.without_caches(|it| it.relation(plan))?;
+        resolver.refuse_loans()?;
         Ok(deltawire_delta::scan::input_files(
             &self.engine.executor.plan(relation.into_plan()?).await?,
         ))
@@ -113,6 +119,15 @@ impl Session {
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    /// With the user's privileges as they are now.
+    pub(crate) fn access(&self) -> Access {
+        self.engine.gate.admit(self.identity())
+    }
+
+    pub(crate) fn catalog(&self) -> Arc<dyn Catalog> {
+        self.access().catalog()
     }
 
     pub(crate) fn database(&self) -> String {

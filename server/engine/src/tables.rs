@@ -6,6 +6,7 @@ use deltawire_syntax::plan::TableRef;
 use deltawire_types::{Error, Result, quote_path, same_name};
 
 use crate::Session;
+use crate::access::Need;
 use crate::catalog::{FileTable, Object, TableEntry, TableName, not_a_table, table_not_found};
 
 /// A Delta table that a statement names. Its log has not been read, and may be missing.
@@ -23,7 +24,7 @@ impl Session {
 
     /// The catalog's table or view, or an error if there is none.
     pub(crate) async fn catalog_object(&self, name: &[String]) -> Result<Object> {
-        let found = self.engine().catalog.find(&self.table_name(name)?).await?;
+        let found = self.catalog().find(&self.table_name(name)?).await?;
         found.ok_or_else(|| table_not_found(name))
     }
 
@@ -56,7 +57,7 @@ impl Session {
         self.temporary_view(name).map_or(Ok(()), |_| Err(not_a_table(name, statement)))
     }
 
-    pub(crate) async fn delta_target(&self, table: &TableRef) -> Result<DeltaTarget> {
+    pub(crate) async fn delta_target(&self, table: &TableRef, need: Need) -> Result<DeltaTarget> {
         let (location, entry) = match table {
             TableRef::Path(path) => (Location::parse(path)?, None),
             TableRef::Name(name) => match delta_path(name) {
@@ -71,7 +72,7 @@ impl Session {
                 }
             },
         };
-        Ok(DeltaTarget { table: self.engine().delta_table(&location)?, entry })
+        Ok(DeltaTarget { table: self.access().delta_table(&location, need)?, entry })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a statement planned, noted for those who watch it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::physical_plan::ExecutionPlan;
 use deltawire_delta::scan::{FileCounts, file_counts};
@@ -16,7 +17,10 @@ tokio::task_local! {
 
 /// It keeps text, as a plan that has run holds on to its hash tables.
 #[derive(Default)]
-pub struct Trace(Mutex<(String, FileCounts)>);
+pub struct Trace {
+    noted: Mutex<(String, FileCounts)>,
+    is_withheld: AtomicBool,
+}
 
 impl Trace {
     pub async fn follow<T>(self: &Arc<Self>, work: impl Future<Output = T>) -> T {
@@ -25,18 +29,26 @@ impl Trace {
 
     /// The physical plans so far. A write may have several.
     pub fn plans(&self) -> String {
-        self.0.lock().0.clone()
+        self.noted.lock().0.clone()
     }
 
     pub fn files(&self) -> FileCounts {
-        self.0.lock().1
+        self.noted.lock().1
+    }
+
+    /// For a statement that reads through a view what its user may not read directly.
+    pub(crate) fn withhold_plans() {
+        let _ = TRACE.try_with(|trace| trace.is_withheld.store(true, Ordering::Relaxed));
     }
 
     pub(crate) fn note(plan: &Arc<dyn ExecutionPlan>) {
         let _ = TRACE.try_with(|trace| {
-            let room = MAX_PLAN_BYTES.saturating_sub(trace.0.lock().0.len());
+            if trace.is_withheld.load(Ordering::Relaxed) {
+                return;
+            }
+            let room = MAX_PLAN_BYTES.saturating_sub(trace.noted.lock().0.len());
             let (drawn, counts) = (drawing::physical_within(plan, room), file_counts(plan));
-            let (plans, files) = &mut *trace.0.lock();
+            let (plans, files) = &mut *trace.noted.lock();
             if room > 0 {
                 plans.extend([if plans.is_empty() { "" } else { "\n" }, &drawn]);
             }

@@ -92,7 +92,7 @@ impl Clone for Views {
 impl crate::Session {
     /// The session's own views, or the global ones.
     pub(crate) fn views(&self, global: bool) -> &Views {
-        if global { &self.engine().global_views } else { &self.views }
+        if global { &self.global_views } else { &self.views }
     }
 
     pub(crate) fn view(&self, name: &ViewName) -> Option<Arc<View>> {

@@ -1,12 +1,16 @@
 //! Locations, scoped object stores and durable local writes.
 
 mod cloud;
+mod links;
 mod local;
 mod location;
 mod origin;
+mod scope;
 mod store;
 
 pub use cloud::OUTCOME_UNKNOWN;
+pub use links::Links;
 pub use local::Syncs;
 pub use location::{Location, decode_uri_path, encode_uri_path};
+pub use scope::{Scope, Usage};
 pub use store::{Put, Storage, Store};

@@ -1,6 +1,7 @@
 //! Handles on a folder of an object store.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind::{InvalidFilename, NotADirectory};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,9 +12,10 @@ use object_store::path::Path;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
 use tokio::io::AsyncWriteExt;
 
-use crate::Location;
 use crate::cloud::{CloudStore, Clouds, Settings};
 use crate::local::{DurableDisk, Syncs};
+use crate::scope::{Guard, Guarded};
+use crate::{Location, Scope, Usage};
 
 /// Up to this many files on disk are quicker to ask for one by one than to list.
 const FEW_FILES: usize = 64;
@@ -33,6 +35,8 @@ pub struct Store {
     objects: Arc<dyn ObjectStore>,
     backend: Backend,
     location: Location,
+    /// `objects` asks it too. Whatever goes straight to the backend must [`Self::check`] first.
+    guard: Option<Arc<Guard>>,
 }
 
 /// Does what [`ObjectStore`] has no words for.
@@ -75,11 +79,33 @@ impl Storage {
             Backend::Disk(disk) => Arc::clone(disk) as _,
             Backend::Cloud(cloud) => Arc::clone(cloud) as _,
         };
-        Ok(Store { objects, backend, location: location.clone() })
+        Ok(Store { objects, backend, location: location.clone(), guard: None })
     }
 }
 
 impl Store {
+    /// The same folder, where `scope` decides every request.
+    #[must_use]
+    pub fn scoped(self, scope: Arc<dyn Scope>) -> Self {
+        let guard = Guard { scope, home: self.location.clone() };
+        let objects = Arc::new(Guarded { objects: self.objects, guard: guard.clone() });
+        Self { objects, guard: Some(Arc::new(guard)), ..self }
+    }
+
+    pub fn is_scoped(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    /// Asks the scope, if there is one. Call it before answering about `path` from a cache.
+    pub fn check(&self, path: &Path, usage: Usage) -> Result<()> {
+        self.guard.as_ref().map_or(Ok(()), |guard| guard.check(path, usage))
+    }
+
+    /// A folder below this one, in the same scope.
+    pub fn below(&self, relative: &str) -> Result<Self> {
+        Ok(Self { location: self.location.join(relative)?, ..self.clone() })
+    }
+
     pub fn objects(&self) -> Arc<dyn ObjectStore> {
         Arc::clone(&self.objects)
     }
@@ -116,6 +142,9 @@ impl Store {
         }
         if let (Backend::Cloud(cloud), Some(bucket)) = (&self.backend, place.bucket()) {
             cloud.check_account(bucket)?;
+        }
+        if let Some(guard) = self.guard.as_ref().filter(|_| !self.location.contains(place)) {
+            guard.check_outside(&self.location, place)?;
         }
         Ok(place.path().clone())
     }
@@ -156,6 +185,7 @@ impl Store {
     /// The files directly inside `folder` that sort after `after`, which need not exist, in order.
     /// A cloud store answers with one request for each 1,000.
     pub async fn list_after(&self, folder: &Path, after: &Path) -> Result<Vec<ObjectMeta>> {
+        self.check(folder, Usage::Read)?;
         let few = match &self.backend {
             Backend::Disk(disk) => Some(disk.names_after(folder, after).await?),
             Backend::Cloud(_) => None,
@@ -180,6 +210,7 @@ impl Store {
 
     /// Whether `folder` exists. Only on disk is an empty one sure to.
     pub async fn is_folder(&self, folder: &Path) -> Result<bool> {
+        self.check(folder, Usage::Read)?;
         Ok(match &self.backend {
             Backend::Disk(disk) => disk.is_folder(folder).await?,
             Backend::Cloud(cloud) => cloud.is_folder(folder).await?,
@@ -201,6 +232,7 @@ impl Store {
     /// A cloud store may lose its answer, and then the content tells whose the file is: so `bytes`
     /// must be unique where that matters. After [`crate::OUTCOME_UNKNOWN`], the file may yet appear.
     pub async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<Put> {
+        self.check(path, Usage::Write)?;
         match &self.backend {
             Backend::Disk(_) => self.put_once(path, bytes).await,
             Backend::Cloud(cloud) => cloud.put_if_absent(path, bytes).await,
@@ -235,6 +267,7 @@ impl Store {
 
     /// Writes a file unless it exists, without waiting for the disk: a power cut may lose it.
     pub async fn put_expendable(&self, path: &Path, bytes: Bytes) -> Result<()> {
+        self.check(path, Usage::Write)?;
         match &self.backend {
             Backend::Disk(disk) => Ok(disk.put_expendable(path, bytes.into()).await?),
             Backend::Cloud(_) => self.put_once(path, bytes).await.map(drop),
@@ -244,6 +277,7 @@ impl Store {
     /// Copies a file of any store. Unless both are on disk its bytes pass through the server, as
     /// the clouds' own copies are limited in size or finish later.
     pub async fn copy_from(&self, source: &Store, from: &Path, to: &Path) -> Result<()> {
+        source.check(from, Usage::Read)?;
         if self.is_local() && source.is_local() {
             return Ok(self.objects.copy(from, to).await?);
         }
@@ -272,6 +306,7 @@ impl Store {
 
     /// Deletes a folder unless something is in it, and tells whether it did.
     pub async fn delete_empty_folder(&self, folder: &Path) -> Result<bool> {
+        self.check(folder, Usage::Write)?;
         match &self.backend {
             Backend::Disk(disk) => Ok(disk.delete_empty_folder(folder).await?),
             Backend::Cloud(_) => Ok(false),
@@ -280,6 +315,7 @@ impl Store {
 
     /// Deletes a folder with all that is in it, if it is there.
     pub async fn delete_folder(&self, folder: &Path) -> Result<()> {
+        self.check(folder, Usage::DeleteFolder)?;
         match &self.backend {
             Backend::Disk(disk) => Ok(disk.delete_folder(folder).await?),
             Backend::Cloud(cloud) => Ok(cloud.delete_folder(folder).await?),
@@ -291,13 +327,13 @@ fn if_found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(object_store::Error::NotFound { .. }) => Ok(None),
-        Err(error) if passes_through_a_file(&error) => Ok(None),
+        Err(error) if cannot_be_a_file(&error) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }
 
-fn passes_through_a_file(error: &(dyn std::error::Error + 'static)) -> bool {
+fn cannot_be_a_file(error: &(dyn std::error::Error + 'static)) -> bool {
     std::iter::successors(Some(error), |error| error.source())
         .filter_map(|error| error.downcast_ref::<std::io::Error>())
-        .any(|error| error.kind() == std::io::ErrorKind::NotADirectory)
+        .any(|error| matches!(error.kind(), NotADirectory | InvalidFilename))
 }

@@ -137,9 +137,10 @@ impl Transaction {
         let is_vacuum = operation.name.starts_with("VACUUM");
         let isolation =
             if self.changes_rows() && !is_vacuum { "Serializable" } else { "SnapshotIsolation" };
-        let fields: [(_, Value); 12] = [
+        let fields: [(_, Value); 13] = [
             ("inCommitTimestamp", stamp.into()),
             ("timestamp", stamp.unwrap_or_else(now_millis).into()),
+            ("userName", self.table.user.as_deref().into()),
             ("operation", operation.name.into()),
             ("operationParameters", parameters.collect()),
             ("readVersion", self.snapshot.as_ref().map(|read| read.version).into()),

@@ -84,7 +84,7 @@ impl Table {
         }
         Ok(Transaction {
             table: self.clone(),
-            snapshot,
+            snapshot: snapshot.map(|snapshot| self.own(snapshot)),
             new_definition: None,
             new_protocol: None,
             reads: Reads::default(),

@@ -16,6 +16,7 @@ use object_store::ObjectMeta;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use signature::{Signature, Sources};
 
+use crate::access::Grounds;
 use crate::catalog::{Object, TableName};
 use crate::held::Held;
 use crate::observation::Observation;
@@ -51,8 +52,11 @@ pub(crate) struct State {
     pub variables: HashMap<String, Literal>,
     pub reads: Vec<Read>,
     pub observations: Vec<Arc<Observation>>,
+    pub grounds: Grounds,
     /// `None` after a refresh.
     pub rows: Option<Arc<Held>>,
+    /// Those of the statement that planned `rows`, which may have been another.
+    pub row_grounds: Grounds,
 }
 
 #[derive(Clone, Debug, PartialEq)]

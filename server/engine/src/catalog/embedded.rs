@@ -1,37 +1,47 @@
 //! The catalog that lives in the warehouse, and so needs no service.
 
+mod caller;
+
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use deltawire_storage::{Location, Storage, Store};
+use deltawire_syntax::plan::Privilege;
 use deltawire_types::{Error, Result, quote_name};
 use object_store::path::Path;
+use parking_lot::Mutex;
 
 use super::log::Log;
 use super::names::check_new_name;
 use super::state::{Change, Contents, Database, State, Table, View};
 use super::stored_form::stored_location;
 use super::{
-    Catalog, DEFAULT_DATABASE, DatabaseEntry, DatabaseName, Edit, GLOBAL_TEMP_DATABASE,
-    NewDatabase, Object, TableEntry, TableName, ViewChoice, ViewEntry, database_not_found,
-    table_exists, table_not_found,
+    Catalog, DEFAULT_DATABASE, DatabaseEntry, DatabaseName, Edit, GLOBAL_TEMP_DATABASE, Need,
+    NewDatabase, Object, Policy, RightsChange, Securable, TableEntry, TableName, ViewChoice,
+    ViewEntry, table_exists, table_not_found,
 };
+use crate::Identity;
 
 const FOLDER: &str = "_catalog";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Embedded {
     warehouse: Location,
     store: Store,
-    log: Log,
+    log: Arc<Log>,
+    /// Made when it is first needed at a version.
+    policy: Arc<Mutex<Option<Arc<Policy>>>>,
+    /// `None` if nothing is checked.
+    caller: Option<Arc<Identity>>,
 }
 
 impl Embedded {
     pub async fn open(storage: &Storage, warehouse: &Location) -> Result<Self> {
         let store = storage.store(&warehouse.join(FOLDER)?)?;
-        let log = Log::open(store.clone()).await?;
-        Ok(Self { warehouse: warehouse.clone(), store, log })
+        let log = Arc::new(Log::open(store.clone()).await?);
+        Ok(Self { warehouse: warehouse.clone(), store, log, policy: Arc::default(), caller: None })
     }
 
     fn check_table_location(&self, location: &Location) -> Result<()> {
@@ -50,21 +60,20 @@ impl Embedded {
         self.store.path(&format!("folders/{:08x}", checksum.sum()))
     }
 
-    fn table_entries(
-        &self,
-        database: &DatabaseName,
-        contents: &Contents,
-    ) -> Result<Vec<TableEntry>> {
-        let tables = contents.tables.iter();
+    fn table_entries(&self, state: &State, database: &DatabaseName) -> Result<Vec<TableEntry>> {
+        let tables = self.contents(state, database)?.tables.iter();
+        let tables = tables.filter(|(name, _)| self.shows(state, &database.table(name)));
         tables.map(|(name, table)| table.entry(&self.warehouse, database.table(name))).collect()
     }
 
     fn find_table(&self, state: &State, name: &TableName) -> Result<Option<TableEntry>> {
+        self.require(state, &Securable::of(name), Need::Read)?;
         let table = state.table(&name.database, &name.table);
         table.map(|table| table.entry(&self.warehouse, name.clone())).transpose()
     }
 
     fn find_object(&self, state: &State, name: &TableName) -> Result<Option<Object>> {
+        self.require(state, &Securable::of(name), Need::Read)?;
         match state.databases.get(&name.database).and_then(|it| it.views.get(&name.table)) {
             Some(view) => Ok(Some(Object::View(view.entry(name.clone())?))),
             None => Ok(self.find_table(state, name)?.map(Object::Table)),
@@ -82,7 +91,7 @@ impl Embedded {
         check_new_name(&name.table)?;
         let change = self.put_change(table)?;
         self.change_if(change, |state| {
-            let contents = contents(state, &name.database_name())?;
+            let contents = self.contents(state, &name.database_name())?;
             Ok(!contents.has(&name.table) || replace && contents.tables.contains_key(&name.table))
         })
         .await
@@ -95,7 +104,7 @@ impl Embedded {
         allowed: impl Fn(&State) -> Result<bool>,
     ) -> Result<bool> {
         let decide = |state: &State| allowed(state).map(|yes| (yes.then(|| change.clone()), yes));
-        self.log.update(decide).await
+        self.update(decide).await
     }
 }
 
@@ -117,20 +126,24 @@ fn key(name: &TableName) -> (String, String) {
     (name.database.clone(), name.table.clone())
 }
 
-fn contents<'a>(state: &'a State, name: &DatabaseName) -> Result<&'a Contents> {
-    state.databases.get(&name.database).ok_or_else(|| database_not_found(name))
+fn securable(name: &DatabaseName) -> Securable {
+    Securable::Database(name.database.clone())
 }
 
 #[async_trait]
 impl Catalog for Embedded {
     async fn databases(&self) -> Result<Vec<DatabaseEntry>> {
         let entry = |(name, it): (&String, &Contents)| it.database.entry(&self.warehouse, name);
-        self.log.read(|state| state.databases.iter().map(entry).collect()).await
+        let list = |state: &State| {
+            let databases = state.databases.iter();
+            databases.filter(|(name, _)| self.visible(state, name).is_some()).map(entry).collect()
+        };
+        self.log.read(list).await
     }
 
     async fn database(&self, name: &DatabaseName) -> Result<Option<DatabaseEntry>> {
         let entry = |it: &Contents| it.database.entry(&self.warehouse, &name.database);
-        self.log.read(|state| state.databases.get(&name.database).map(entry).transpose()).await
+        self.log.read(|state| self.visible(state, &name.database).map(entry).transpose()).await
     }
 
     async fn create_database(&self, name: &DatabaseName, database: NewDatabase) -> Result<bool> {
@@ -146,7 +159,14 @@ impl Catalog for Embedded {
             .map_or_else(|| format!("{name}.db"), |at| stored_location(&self.warehouse, &at));
         let entry = Database { location, comment, properties };
         let change = Change::CreateDatabase { name: name.clone(), entry };
-        self.change_if(change, |state| Ok(!state.databases.contains_key(name))).await
+        self.change_if(change, |state| {
+            let is_taken = state.databases.contains_key(name);
+            if self.visible(state, name).is_none() {
+                self.require_create(state, &Securable::Catalog)?;
+            }
+            Ok(!is_taken)
+        })
+        .await
     }
 
     async fn alter_database(
@@ -154,15 +174,14 @@ impl Catalog for Embedded {
         name: &DatabaseName,
         edit: Edit<'_, DatabaseEntry>,
     ) -> Result<()> {
-        self.log
-            .update(|state| {
-                let mut entry =
-                    contents(state, name)?.database.entry(&self.warehouse, &name.database)?;
-                edit(&mut entry)?;
-                let entry = Database::of(&self.warehouse, entry);
-                Ok((Some(Change::AlterDatabase { name: name.database.clone(), entry }), ()))
-            })
-            .await
+        self.update(|state| {
+            let mut entry =
+                self.contents(state, name)?.database.entry(&self.warehouse, &name.database)?;
+            edit(&mut entry)?;
+            let entry = Database::of(&self.warehouse, entry);
+            Ok((Some(Change::AlterDatabase { name: name.database.clone(), entry }), ()))
+        })
+        .await
     }
 
     async fn drop_database(
@@ -175,24 +194,24 @@ impl Catalog for Embedded {
             return Err(Error::analysis("UNSUPPORTED_FEATURE.DROP_DATABASE", "0A000", message)
                 .with("database", name));
         }
-        self.log
-            .update(|state| {
-                let Some(contents) = state.databases.get(&name.database) else {
-                    return Ok((None, None));
-                };
-                if !cascade && !contents.is_empty() {
-                    let message = format!("{name} is not empty. Add CASCADE to drop all in it.");
-                    return Err(Error::analysis("SCHEMA_NOT_EMPTY", "2BP01", message)
-                        .with("schemaName", quote_name(&name.database)));
-                }
-                let change = Change::DropDatabase { name: name.database.clone() };
-                Ok((Some(change), Some(self.table_entries(name, contents)?)))
-            })
-            .await
+        self.update(|state| {
+            self.require(state, &securable(name), Need::Own)?;
+            let Some(contents) = state.databases.get(&name.database) else {
+                return Ok((None, None));
+            };
+            if !cascade && !contents.is_empty() {
+                let message = format!("{name} is not empty. Add CASCADE to drop all in it.");
+                return Err(Error::analysis("SCHEMA_NOT_EMPTY", "2BP01", message)
+                    .with("schemaName", quote_name(&name.database)));
+            }
+            let change = Change::DropDatabase { name: name.database.clone() };
+            Ok((Some(change), Some(self.table_entries(state, name)?)))
+        })
+        .await
     }
 
     async fn tables(&self, database: &DatabaseName) -> Result<Vec<TableEntry>> {
-        self.log.read(|state| self.table_entries(database, contents(state, database)?)).await
+        self.log.read(|state| self.table_entries(state, database)).await
     }
 
     async fn table(&self, name: &TableName) -> Result<Option<TableEntry>> {
@@ -201,7 +220,11 @@ impl Catalog for Embedded {
 
     async fn views(&self, database: &DatabaseName) -> Result<Vec<ViewEntry>> {
         let entry = |(name, view): (&String, &View)| view.entry(database.table(name));
-        self.log.read(|state| contents(state, database)?.views.iter().map(entry).collect()).await
+        let list = |state: &State| {
+            let views = self.contents(state, database)?.views.iter();
+            views.filter(|(name, _)| self.shows(state, &database.table(name))).map(entry).collect()
+        };
+        self.log.read(list).await
     }
 
     async fn find(&self, name: &TableName) -> Result<Option<Object>> {
@@ -215,8 +238,14 @@ impl Catalog for Embedded {
     ) -> Result<Location> {
         check_new_name(&name.table)?;
         let database = name.database_name();
-        let folder =
-            self.database(&database).await?.ok_or_else(|| database_not_found(&database))?;
+        let find = |state: &State| {
+            self.require_create(state, &securable(&database))?;
+            if let Some(location) = &external {
+                self.ask(state, |authority| authority.place_external_table(location))?;
+            }
+            self.contents(state, &database)?.database.entry(&self.warehouse, &database.database)
+        };
+        let folder = self.log.read(find).await?;
         let location = external.map_or_else(|| folder.location.join(&name.table), Ok)?;
         self.check_table_location(&location)?;
         Ok(location)
@@ -243,47 +272,46 @@ impl Catalog for Embedded {
     }
 
     async fn alter_table(&self, name: &TableName, edit: Edit<'_, TableEntry>) -> Result<()> {
-        self.log
-            .update(|state| {
-                let old = self.find_table(state, name)?;
-                let old = old.ok_or_else(|| table_not_found(&name.parts()))?;
-                let mut new = old.clone();
-                edit(&mut new)?;
-                if new == old {
-                    return Ok((None, ()));
-                }
-                let change = partition_change(&old, &new).map_or_else(|| self.put_change(new), Ok);
-                Ok((Some(change?), ()))
-            })
-            .await
+        self.update(|state| {
+            let old = self.find_table(state, name)?;
+            let old = old.ok_or_else(|| table_not_found(&name.parts()))?;
+            let mut new = old.clone();
+            edit(&mut new)?;
+            if new == old {
+                return Ok((None, ()));
+            }
+            let change = partition_change(&old, &new).map_or_else(|| self.put_change(new), Ok);
+            Ok((Some(change?), ()))
+        })
+        .await
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<Option<TableEntry>> {
         let change =
             Change::DropTable { database: name.database.clone(), name: name.table.clone() };
-        self.log
-            .update(|state| {
-                let table = self.find_table(state, name)?;
-                Ok((table.as_ref().map(|_| change.clone()), table))
-            })
-            .await
+        self.update(|state| {
+            let table = self.find_table(state, name)?;
+            Ok((table.as_ref().map(|_| change.clone()), table))
+        })
+        .await
     }
 
     async fn put_view(&self, name: &TableName, choose: ViewChoice<'_>) -> Result<()> {
         check_new_name(&name.table)?;
-        self.log
-            .update(|state| {
-                contents(state, &name.database_name())?;
-                let entry = choose(self.find_object(state, name)?)?.map(View::of).transpose()?;
-                let (database, name) = key(name);
-                Ok((entry.map(|entry| Change::PutView { database, name, entry }), ()))
-            })
-            .await
+        self.update(|state| {
+            self.ask(state, |it| it.policy.require_to_name(it.who, name))?;
+            self.contents(state, &name.database_name())?;
+            let entry = choose(self.find_object(state, name)?)?.map(View::of).transpose()?;
+            let (database, name) = key(name);
+            Ok((entry.map(|entry| Change::PutView { database, name, entry }), ()))
+        })
+        .await
     }
 
     async fn drop_view(&self, view: &TableName) -> Result<bool> {
         let (database, name) = key(view);
         self.change_if(Change::DropView { database, name }, |state| {
+            self.require(state, &Securable::of(view), Need::Own)?;
             let contents = state.databases.get(&view.database);
             Ok(contents.is_some_and(|contents| contents.views.contains_key(&view.table)))
         })
@@ -295,22 +323,32 @@ impl Catalog for Embedded {
         check_new_name(&to.table)?;
         let (database, name) = key(from);
         let change = Change::Rename { database, name, to: to.table.clone() };
-        let renamed = self.change_if(change, |state| match state.databases.get(&from.database) {
-            Some(contents) if contents.has(&from.table) => Ok(!contents.has(&to.table)),
-            _ => Err(table_not_found(&from.parts())),
+        let renamed = self.change_if(change, |state| {
+            self.require(state, &Securable::of(from), Need::Own)?;
+            self.require_create(state, &securable(&from.database_name()))?;
+            match state.databases.get(&from.database) {
+                Some(contents) if contents.has(&from.table) => Ok(!contents.has(&to.table)),
+                _ => Err(table_not_found(&from.parts())),
+            }
         });
         if renamed.await? { Ok(()) } else { Err(table_exists(&to)) }
     }
 
     async fn functions(&self, database: &DatabaseName) -> Result<BTreeMap<String, String>> {
-        self.log.read(|state| Ok(contents(state, database)?.functions.clone())).await
+        let list = |state: &State| {
+            let functions = &self.contents(state, database)?.functions;
+            let shows = self.allows(state, |it, who| it.knows_names(who, &securable(database)));
+            Ok(if shows { functions.clone() } else { BTreeMap::new() })
+        };
+        self.log.read(list).await
     }
 
     async fn put_function(&self, function: &TableName, class: &str, replace: bool) -> Result<bool> {
         check_new_name(&function.table)?;
         let (database, name) = key(function);
         self.change_if(Change::PutFunction { database, name, class: class.to_owned() }, |state| {
-            let functions = &contents(state, &function.database_name())?.functions;
+            self.require_create(state, &securable(&function.database_name()))?;
+            let functions = &self.contents(state, &function.database_name())?.functions;
             Ok(replace || !functions.contains_key(&function.table))
         })
         .await
@@ -319,9 +357,44 @@ impl Catalog for Embedded {
     async fn drop_function(&self, function: &TableName) -> Result<bool> {
         let (database, name) = key(function);
         self.change_if(Change::DropFunction { database, name }, |state| {
+            self.require(state, &securable(&function.database_name()), Need::Own)?;
             let contents = state.databases.get(&function.database);
             Ok(contents.is_some_and(|contents| contents.functions.contains_key(&function.table)))
         })
         .await
+    }
+
+    fn for_caller(&self, who: Arc<Identity>) -> Arc<dyn Catalog> {
+        Arc::new(Self { caller: Some(who), ..self.clone() })
+    }
+
+    fn policy(&self) -> Result<Arc<Policy>> {
+        self.log.peek(|state| self.policy_at(state))
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.log.read(|_| Ok(())).await
+    }
+
+    async fn check_visible(&self, on: &Securable) -> Result<()> {
+        self.log.read(|state| self.find_securable(state, on)).await
+    }
+
+    async fn change_rights(&self, on: &Securable, change: RightsChange) -> Result<()> {
+        let names = |all: Vec<Privilege>| all.iter().map(|it| it.name().to_owned()).collect();
+        let change = match (on.clone(), change) {
+            (on, RightsChange::Grant { privileges, to }) => {
+                Change::Grant { on, privileges: names(privileges), to }
+            }
+            (on, RightsChange::Revoke { privileges, from }) => {
+                Change::Revoke { on, privileges: names(privileges), from }
+            }
+            (on, RightsChange::SetOwner(owner)) => Change::SetOwner { on, owner },
+        };
+        let allowed = |state: &State| {
+            self.require(state, on, Need::Own)?;
+            self.find_securable(state, on).map(|()| true)
+        };
+        self.change_if(change, allowed).await.map(drop)
     }
 }

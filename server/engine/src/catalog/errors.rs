@@ -1,6 +1,22 @@
-use deltawire_types::{Error, quote_path};
+use std::fmt::Display;
+
+use deltawire_types::{Error, quote_name, quote_path};
 
 use super::{DatabaseName, TableName};
+use crate::Identity;
+
+pub fn is_denial(error: &Error) -> bool {
+    error.sql_state() == "42501"
+}
+
+/// `lack` goes on from the user's name.
+pub fn denied(who: &Identity, lack: impl Display) -> Error {
+    Error::analysis(
+        "INSUFFICIENT_PERMISSIONS",
+        "42501",
+        format!("The user {} {lack}.", quote_name(&who.user)),
+    )
+}
 
 pub fn database_not_found(name: &DatabaseName) -> Error {
     Error::analysis("SCHEMA_NOT_FOUND", "42704", format!("There is no database {name}."))

@@ -13,10 +13,12 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::permissions::Stamp;
 use super::state::{Change, State};
 
-/// The newest format that this release reads, and the one that it writes.
-const FORMAT: u32 = 2;
+/// The newest format that this release reads. A release that would ignore privileges refuses it.
+const FORMAT: u32 = 3;
+const FORMAT_WITHOUT_RIGHTS: u32 = 2;
 const CHECKPOINT: &str = "checkpoint.json";
 pub(super) const CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -39,6 +41,8 @@ struct Entry {
     /// Tells a writer whether an entry is its own.
     id: String,
     change: Change,
+    #[serde(flatten)]
+    stamp: Stamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,23 +80,28 @@ impl Log {
             };
             let entry: Entry = self.decode(&path, &bytes)?;
             let mut state = self.state.write();
-            if state.version == known && state.apply(entry.change).is_none() {
+            if state.version == known && state.apply(entry.change, entry.stamp).is_none() {
                 return Err(self.damaged(&path, "it does not follow from the entries before it"));
             }
         }
     }
 
+    /// Looks at the state as it was last read.
+    pub fn peek<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.state.read())
+    }
+
     /// Commits the change that `decide` wants, asking again whenever another server gets in first.
     pub async fn update<T>(
         &self,
-        decide: impl Fn(&State) -> Result<(Option<Change>, T)>,
+        decide: impl Fn(&State) -> Result<(Option<(Change, Stamp)>, T)>,
     ) -> Result<T> {
         let _turn = self.writing.lock().await;
         loop {
             let (known, (change, outcome)) =
                 self.read(|state| Ok((state.version, decide(state)?))).await?;
-            let Some(change) = change else { return Ok(outcome) };
-            if self.append(known, change).await? {
+            let Some((change, stamp)) = change else { return Ok(outcome) };
+            if self.append(known, change, stamp).await? {
                 if (known + 1).is_multiple_of(CHECKPOINT_INTERVAL)
                     && let Err(error) = self.write_checkpoint().await
                 {
@@ -104,14 +113,14 @@ impl Log {
     }
 
     /// Whether the entry after `known` is now this change.
-    async fn append(&self, known: u64, change: Change) -> Result<bool> {
+    async fn append(&self, known: u64, change: Change, stamp: Stamp) -> Result<bool> {
         let previous = self.entry_path(known)?;
         if known > 0 && self.store.head(&previous).await?.is_none() {
             return Err(self.damaged(&previous, "it is missing"));
         }
         let path = self.entry_path(known + 1)?;
-        let bytes =
-            encode(&Entry { format: FORMAT, id: uuid::Uuid::new_v4().to_string(), change })?;
+        let format = format_for(change.is_of_rights() || stamp != Stamp::default());
+        let bytes = encode(&Entry { format, id: uuid::Uuid::new_v4().to_string(), change, stamp })?;
         let put = self.store.put_if_absent(&path, bytes.clone()).await;
         match put {
             Ok(Put::Created) => return Ok(true),
@@ -127,7 +136,11 @@ impl Log {
 
     /// An older checkpoint may overwrite a newer one, which only costs time.
     async fn write_checkpoint(&self) -> Result<()> {
-        let bytes = self.read(|state| encode(&Checkpoint { format: FORMAT, state })).await?;
+        let bytes = self
+            .read(|state| {
+                encode(&Checkpoint { format: format_for(!state.permissions.is_empty()), state })
+            })
+            .await?;
         self.store.put(&self.store.path(CHECKPOINT)?, bytes).await
     }
 
@@ -162,6 +175,10 @@ impl Log {
         let message = format!("Cannot use the catalog file {}: {cause}.", self.store.locate(path));
         Error::new(ErrorKind::IllegalState, "CATALOG_DAMAGED", "XX001", message)
     }
+}
+
+fn format_for(has_rights: bool) -> u32 {
+    if has_rights { FORMAT } else { FORMAT_WITHOUT_RIGHTS }
 }
 
 fn encode(value: &impl Serialize) -> Result<Bytes> {

@@ -2,11 +2,14 @@
 //!
 //! The catalog touches no table's files. A Delta table's log is the truth for its schema and properties.
 
+mod authorize;
 mod embedded;
 mod entries;
 mod errors;
 mod log;
 mod names;
+mod permissions;
+mod policy;
 mod state;
 mod stored_form;
 #[cfg(test)]
@@ -18,13 +21,27 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use deltawire_storage::{Location, Storage};
+use deltawire_syntax::plan::Privilege;
 use deltawire_types::Result;
 
+pub use authorize::unfit_folder;
 pub use entries::{
     DatabaseEntry, FileTable, NewDatabase, Object, Statistics, TableEntry, ViewEntry,
 };
-pub use errors::{database_not_found, not_a_table, table_exists, table_not_found};
+pub use errors::{
+    database_not_found, denied, is_denial, not_a_table, table_exists, table_not_found,
+};
 pub use names::{DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_TEMP_DATABASE, TableName};
+pub use permissions::{Principal, Securable};
+pub use policy::{Need, Policy, lacks};
+
+use crate::Identity;
+
+pub enum RightsChange {
+    Grant { privileges: Vec<Privilege>, to: Vec<Principal> },
+    Revoke { privileges: Vec<Privilege>, from: Vec<Principal> },
+    SetOwner(Principal),
+}
 
 /// Changes an entry. It runs again whenever another server has changed the catalog first.
 pub type Edit<'a, T> = &'a (dyn Fn(&mut T) -> Result<()> + Sync);
@@ -107,6 +124,20 @@ pub trait Catalog: Debug + Send + Sync {
 
     /// Whether there was one.
     async fn drop_function(&self, name: &TableName) -> Result<bool>;
+
+    /// The same catalog as `who` may see and change it. What they create is theirs.
+    fn for_caller(&self, who: Arc<Identity>) -> Arc<dyn Catalog>;
+
+    /// As the last call found it.
+    fn policy(&self) -> Result<Arc<Policy>>;
+
+    /// Brings [`Self::policy`] up to date.
+    async fn refresh(&self) -> Result<()>;
+
+    /// An error unless `on` exists, and the caller may know that.
+    async fn check_visible(&self, on: &Securable) -> Result<()>;
+
+    async fn change_rights(&self, on: &Securable, change: RightsChange) -> Result<()>;
 }
 
 /// Opens the embedded catalog. Nothing is written until the first change.

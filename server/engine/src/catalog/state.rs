@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::permissions::{Permissions, Principal, Securable, Stamp};
 use super::{DEFAULT_DATABASE, Statistics};
 
 /// What the log holds up to and including entry `version`.
@@ -14,6 +15,8 @@ use super::{DEFAULT_DATABASE, Statistics};
 pub(super) struct State {
     pub version: u64,
     pub databases: BTreeMap<String, Contents>,
+    #[serde(default, skip_serializing_if = "Permissions::is_empty")]
+    pub permissions: Permissions,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,6 +95,37 @@ pub(super) enum Change {
     Rename { database: String, name: String, to: String },
     PutFunction { database: String, name: String, class: String },
     DropFunction { database: String, name: String },
+    Grant { on: Securable, privileges: Vec<String>, to: Vec<Principal> },
+    Revoke { on: Securable, privileges: Vec<String>, from: Vec<Principal> },
+    SetOwner { on: Securable, owner: Principal },
+}
+
+impl Change {
+    /// That whose privileges govern it. A function follows its database.
+    pub fn subject(&self) -> Securable {
+        match self {
+            Self::CreateDatabase { name, .. }
+            | Self::DropDatabase { name }
+            | Self::AlterDatabase { name, .. }
+            | Self::PutFunction { database: name, .. }
+            | Self::DropFunction { database: name, .. } => Securable::Database(name.clone()),
+            Self::PutTable { database, name, .. }
+            | Self::DropTable { database, name }
+            | Self::AlterPartitions { database, name, .. }
+            | Self::PutView { database, name, .. }
+            | Self::DropView { database, name }
+            | Self::Rename { database, name, .. } => {
+                Securable::Object(database.clone(), name.clone())
+            }
+            Self::Grant { on, .. } | Self::Revoke { on, .. } | Self::SetOwner { on, .. } => {
+                on.clone()
+            }
+        }
+    }
+
+    pub fn is_of_rights(&self) -> bool {
+        matches!(self, Self::Grant { .. } | Self::Revoke { .. } | Self::SetOwner { .. })
+    }
 }
 
 impl Default for State {
@@ -102,7 +136,8 @@ impl Default for State {
             properties: BTreeMap::new(),
         };
         let contents = Contents::empty(database);
-        Self { version: 0, databases: BTreeMap::from([(DEFAULT_DATABASE.to_owned(), contents)]) }
+        let databases = BTreeMap::from([(DEFAULT_DATABASE.to_owned(), contents)]);
+        Self { version: 0, databases, permissions: Permissions::default() }
     }
 }
 
@@ -127,8 +162,22 @@ impl State {
         self.databases.get(database)?.tables.get(name)
     }
 
+    /// Whether `change` gives a database or table a location that it did not have.
+    pub fn is_placed_by(&self, change: &Change) -> bool {
+        match change {
+            Change::CreateDatabase { name, entry } | Change::AlterDatabase { name, entry } => {
+                self.databases.get(name).is_none_or(|old| old.database.location != entry.location)
+            }
+            Change::PutTable { database, name, entry } => {
+                self.table(database, name).is_none_or(|old| old.location != entry.location)
+            }
+            _ => false,
+        }
+    }
+
     /// Moves on by one entry. `None` if the change names something that is not there.
-    pub fn apply(&mut self, change: Change) -> Option<()> {
+    pub fn apply(&mut self, change: Change, stamp: Stamp) -> Option<()> {
+        self.permissions.follow(&change, self.is_placed_by(&change), stamp);
         match change {
             Change::CreateDatabase { name, entry } => {
                 self.databases.insert(name, Contents::empty(entry));
@@ -172,6 +221,7 @@ impl State {
             Change::DropFunction { database, name } => {
                 self.databases.get_mut(&database)?.functions.remove(&name)?;
             }
+            Change::Grant { .. } | Change::Revoke { .. } | Change::SetOwner { .. } => {}
         }
         self.version += 1;
         Some(())

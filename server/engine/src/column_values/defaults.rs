@@ -11,7 +11,7 @@ use crate::write::casts::{Fields, cast_to_column};
 use crate::write::declared_type;
 
 pub(super) fn value(resolver: &mut Resolver, field: &StructField, sql: &str) -> Result<Typed> {
-    let value = resolver.expression(&parse_expression(sql)?, &Namespace::default())?;
+    let value = resolver.stored_expression(sql, &Namespace::default())?;
     cast_to_column(resolver.context(), value, field, Fields::ByPosition)
 }
 

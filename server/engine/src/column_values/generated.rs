@@ -39,7 +39,7 @@ pub(crate) fn generate(
     let mut values = Vec::new();
     for (field, given) in table.iter().zip(stored.columns()) {
         let Some(sql) = expression_of(field) else { continue };
-        let computed = resolver.expression(&parse_expression(sql)?, &stored.names)?;
+        let computed = resolver.stored_expression(sql, &stored.names)?;
         let context = resolver.context();
         let (computed, omitted) = (as_stored(context, field, computed)?, omitted(field));
         let value = if omitted.expr == lit(true) {

@@ -13,7 +13,6 @@ use deltawire_delta::Snapshot;
 use deltawire_delta::scan::{FileIndex, FileTable, ScanSpec, Selection};
 use deltawire_delta::schema::DECLARED_TYPE_KEY;
 use deltawire_functions::{Binding, Context, TimeZone, Typed};
-use deltawire_syntax::sql::parse_expression;
 use deltawire_types::{DataType, Result, ScalarValue};
 use itertools::Itertools;
 
@@ -82,7 +81,7 @@ impl GeneratedPartitions {
             Context { ansi: true, time_zone: TimeZone::UTC, ..resolver.context().clone() };
         let mut keys = resolver.in_context(context, |resolver| {
             let keys = generated.into_iter().filter_map(|(field, sql)| {
-                let of_base = resolver.expression(&parse_expression(sql).ok()?, &names).ok()?;
+                let of_base = resolver.stored_expression(sql, &names).ok()?;
                 let (base, shape) = analyze(&of_base.expr, &of_base.data_type)?;
                 let of_partition = ident(&field.name);
                 (of_base.data_type == field.data_type).then_some(Key {

@@ -3,12 +3,13 @@
 use deltawire_delta::scan::ScanFile;
 use deltawire_functions::records::invalid_option;
 use deltawire_functions::{Context, TimeZone, Typed, try_cast};
-use deltawire_storage::{Location, Storage, Store};
+use deltawire_storage::{Location, Store};
 use deltawire_types::{DataType, Error, Options, Result, ScalarValue};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
 use super::glob;
+use crate::access::{Access, Need};
 use crate::errors::path_not_found;
 
 pub struct Listed {
@@ -21,7 +22,7 @@ pub struct Listed {
 
 /// Every visible file at or below the paths, and a store that reaches them.
 pub async fn list(
-    storage: &Storage,
+    access: &Access,
     paths: &[String],
     options: &Options,
 ) -> Result<(Option<Store>, Vec<Listed>)> {
@@ -30,7 +31,7 @@ pub async fn list(
     let mut first: Option<Store> = None;
     let mut listed = Vec::new();
     for path in paths {
-        let store = storage.store(&Location::parse(path)?)?;
+        let store = access.store(&Location::parse(path)?, Need::Read)?;
         if first.get_or_insert_with(|| store.clone()).location().origin()
             != store.location().origin()
         {

@@ -46,7 +46,7 @@ const LACKING: &Lacking = &[
 
 /// What reading and writing files needs of a session.
 pub struct Env {
-    pub storage: deltawire_storage::Storage,
+    pub(crate) access: crate::access::Access,
     pub context: deltawire_functions::Context,
     pub settings: BTreeMap<String, String>,
 }
@@ -96,7 +96,7 @@ pub async fn read(
     let options = &with_defaults(env, options);
     refuse(options, LACKING)?;
     let paths: Vec<_> = paths.iter().cloned().chain(options.get("path").map(Into::into)).collect();
-    let (store, mut listed) = listing::list(&env.storage, &paths, options).await?;
+    let (store, mut listed) = listing::list(&env.access, &paths, options).await?;
     listing::keep_modified(&env.context, &mut listed, options)?;
     let tolerance = Tolerance {
         of_damage: options.flag("ignoreCorruptFiles")?.unwrap_or(false),

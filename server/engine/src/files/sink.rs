@@ -87,7 +87,7 @@ fn describe(env: &Env, sink: &Sink, schema: &StructType, options: &Options) -> R
     for (at, name) in partition_columns.iter().zip(sink.partition_by) {
         fields[*at].name.clone_from(name);
     }
-    let store = env.storage.store(&Location::parse(sink.path)?)?;
+    let store = env.access.store(&Location::parse(sink.path)?, crate::access::Need::Modify)?;
     let mut spec =
         WriteSpec::new(store, fields.into_iter().collect(), ColumnMapping::None, partition_columns);
     let stored: StructType = spec.stored_fields().map(|(_, field)| field.clone()).collect();

@@ -10,6 +10,7 @@ use deltawire_types::{DataType, Error, ErrorKind, Literal, Options, Result, Scal
 
 use super::relation::Relation;
 use super::{Resolver, wait};
+use crate::access::Need;
 
 const MAY_OVERSHOOT: &str = "spark.databricks.delta.changeDataFeed.timestampOutOfRange.enabled";
 
@@ -48,7 +49,9 @@ impl Resolver {
         };
         let start = self.argument_bound(function, start)?;
         let end = args.get(2).map(|end| self.argument_bound(function, end)).transpose()?;
-        let table = wait(self.session.delta_target(&table))?.table;
+        let table = wait(self.session.delta_target(&table, Need::Read))?.table;
+        // A cache must learn by which privilege the changes were read.
+        let table = self.access.delta_table(table.location(), Need::Read)?;
         self.changes(&table, start, end)
     }
 

@@ -18,6 +18,7 @@ mod grouping_sets;
 mod input_file;
 mod join;
 mod lateral;
+mod lending;
 mod limits;
 mod local;
 mod lookup;
@@ -64,6 +65,7 @@ pub(crate) use named::Parameters;
 pub(crate) use relation::{Column, Namespace, Relation};
 pub(crate) use subquery::has_subquery;
 
+use crate::access::Access;
 use crate::catalog::TableName;
 use crate::column_values::Sequences;
 use crate::execution::Executor;
@@ -76,6 +78,8 @@ pub(crate) const TABLE_FUNCTIONS: [&str; 3] = ["range", "table_changes", "table_
 /// Resolves one request. Every part of the request sees the same time and the same table versions.
 pub(crate) struct Resolver {
     session: Arc<Session>,
+    access: Access,
+    lending: lending::Lending,
     context: Context,
     bindings: named::Bindings,
     /// Inside a subquery, the columns of the query around it.
@@ -108,6 +112,8 @@ impl Resolver {
         session.engine().executor.resources.admit();
         Ok(Self {
             session: Arc::clone(session),
+            access: session.access(),
+            lending: lending::Lending::default(),
             context: session.context()?,
             bindings: named::Bindings::default(),
             outer: None,
@@ -153,7 +159,7 @@ impl Resolver {
 
     pub fn file_env(&self) -> files::Env {
         files::Env {
-            storage: self.engine().storage.clone(),
+            access: self.access.clone(),
             context: self.context.clone(),
             settings: match &self.bindings.view {
                 Some(view) => self.session.settings().with_results(&view.settings).all(),
@@ -288,6 +294,6 @@ impl Resolver {
 
 /// Waits for I/O from inside the resolver, whose deep recursion stays plain functions this way.
 /// The runtime moves its other tasks to another thread meanwhile.
-fn wait<T>(future: impl Future<Output = T>) -> T {
+pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(future))
 }

@@ -17,6 +17,7 @@ use deltawire_types::{
 
 use super::relation::{Column, Relation};
 use super::{Resolver, wait};
+use crate::access::Need;
 use crate::column_values::GeneratedPartitions;
 use crate::files;
 
@@ -96,7 +97,7 @@ impl Resolver {
                 (self.delta_path(path, &Options::default(), None), path.clone())
             }
             TableRef::Name(name) => {
-                let is_delta = wait(self.session.delta_target(table));
+                let is_delta = wait(self.session.delta_target(table, Need::Read));
                 (
                     is_delta.and_then(|_| self.stored_table(name, &Options::default(), None)),
                     quote_path(name),
@@ -146,7 +147,7 @@ impl Resolver {
         let key = (table.location().to_string(), as_of);
         if let Some(pinned) = self.snapshots.get(&key).cloned() {
             self.note_snapshot(&pinned, as_of);
-            return Ok(pinned);
+            return Ok(table.own(pinned));
         }
         let snapshot = match as_of {
             AsOf::Latest if !self.staleness_limit.is_zero() => {
@@ -211,16 +212,18 @@ impl Resolver {
         options: &Options,
         time_travel: Option<&TimeTravel>,
     ) -> Result<Relation> {
-        let mut table = self.engine().delta_table(&Location::parse(path)?)?;
+        let open = |path| self.access.delta_table(&Location::parse(path)?, Need::Read);
+        let mut table = open(path);
         let mut time_travel = time_travel.cloned();
         if let Some((base, suffix)) = version_suffix(path)
-            && !wait(table.exists())?
+            && !table.as_ref().map_or(Ok(false), |table| wait(table.exists()))?
         {
-            table = self.engine().delta_table(&Location::parse(base)?)?;
+            table = open(base);
             if time_travel.replace(suffix).is_some() {
                 return Err(two_versions());
             }
         }
+        let table = table?;
         let hint = table.location().path().filename().unwrap_or_default().to_owned();
         match self.delta(&table, &hint, options, time_travel.as_ref()) {
             Err(error) if error.condition() == "DELTA_MISSING_DELTA_TABLE" => {

@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::relation::{Column, Relation};
 use super::{Parameters, Resolver, wait};
+use crate::access::Need;
 use crate::cache::{Key, Read};
 use crate::catalog::{FileTable, Object, TableEntry, TableName, ViewEntry, table_not_found};
 use crate::rows::Rows;
@@ -30,22 +31,25 @@ impl Resolver {
         let is_plain = options.is_empty() && time_travel.is_none();
         let is_own = |key: &Key| is_plain && matches!(key, Key::Stored(own) if *own == name);
         let relation = self.cached_or(is_own, |resolver| {
-            let object = wait(resolver.engine().catalog.find(&name))?;
+            let lender = resolver.lending.lender.as_ref();
+            let (object, lent) = wait(resolver.access.find_readable(&name, lender))?;
+            resolver.lending.loans += usize::from(lent.is_some());
+            let access = lent.unwrap_or_else(|| resolver.access.clone());
             let object = Arc::new(object.ok_or_else(|| table_not_found(written))?);
             resolver.note_read(|| Read::Stored(name.clone(), Arc::clone(&object)));
-            match &*object {
+            resolver.with_access(access, |resolver| match &*object {
                 Object::View(view) => {
                     super::named::refuse_versions(written, options, time_travel)?;
-                    resolver.permanent_view(view)
+                    resolver.as_lent_by(&name, |resolver| resolver.permanent_view(view))
                 }
                 Object::Table(entry @ TableEntry { definition: Some(table), .. }) => {
                     resolver.file_table(entry, table, options, time_travel)
                 }
                 Object::Table(entry) => {
-                    let table = resolver.engine().delta_table(&entry.location)?;
+                    let table = resolver.access.delta_table(&entry.location, Need::Read)?;
                     resolver.delta(&table, &name.table, options, time_travel)
                 }
-            }
+            })
         });
         Ok(relation?.qualified(&name.parts()))
     }
@@ -119,7 +123,7 @@ impl Resolver {
         time_travel: Option<&TimeTravel>,
     ) -> Result<Relation> {
         super::named::refuse_versions(&entry.name.parts(), given, time_travel)?;
-        let (store, root) = (self.engine().storage.store(&entry.location)?, &entry.location);
+        let (store, root) = (self.access.store(&entry.location, Need::Read)?, &entry.location);
         self.note_folders([root.to_string().as_str()])?;
         let mut options: Options = table.options.iter().chain(given.iter()).collect();
         let folders: Vec<_> = match &table.partitions {

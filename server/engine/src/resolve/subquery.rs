@@ -283,6 +283,7 @@ impl Resolver {
     }
 
     pub(super) fn subquery(&mut self, query: &Plan, scope: Scope) -> Result<Relation> {
+        self.refuse_stored_subquery()?;
         let outer = self.outer_names(scope);
         let enclosing = self.outer.replace(outer);
         let relation = self.relation(query);

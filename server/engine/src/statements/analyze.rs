@@ -16,6 +16,7 @@ use deltawire_types::{DataType, Error, Result, ScalarValue, StructType, conform,
 use itertools::Itertools;
 
 use super::file_table;
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::write;
@@ -30,7 +31,8 @@ pub(super) async fn run(
     {
         return file_table::analyze(resolver, &entry).await;
     }
-    let table = resolver.session().delta_target(&TableRef::Name(name.to_vec())).await?.table;
+    let table =
+        resolver.session().delta_target(&TableRef::Name(name.to_vec()), Need::Modify).await?.table;
     let snapshot = table.require_latest().await?;
     let schema = snapshot.schema();
     let columns = match analysis {

@@ -11,7 +11,10 @@ use super::listing::{flag, listing, optional_text, text};
 use super::subject::{Identity, Subject, comment_of, table_type};
 use super::{create_table, database, show_tables};
 use crate::Session;
-use crate::catalog::{DEFAULT_CATALOG, DatabaseEntry, DatabaseName, GLOBAL_TEMP_DATABASE};
+use crate::access::Need;
+use crate::catalog::{
+    DEFAULT_CATALOG, DatabaseEntry, DatabaseName, GLOBAL_TEMP_DATABASE, is_denial,
+};
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::tables::delta_path;
@@ -38,7 +41,7 @@ pub(super) async fn run(resolver: &mut Resolver, call: &CatalogCall) -> Result<R
         CatalogCall::GetDatabase(name) => databases(vec![database::find(session, name).await?]),
         CatalogCall::DatabaseExists(name) => {
             let name = DatabaseName::resolve(name)?;
-            answer(session.engine().catalog.database(&name).await?.is_some())
+            answer(session.catalog().database(&name).await?.is_some())
         }
         CatalogCall::ListTables { database, pattern, only_views } => {
             list_tables(session, database.as_deref(), pattern.as_deref(), *only_views).await
@@ -79,10 +82,15 @@ pub(super) fn created_schema(
 
 async fn table_exists(session: &Session, name: &[String]) -> Result<bool> {
     if let Some(path) = delta_path(name) {
-        return session.engine().delta_table(&Location::parse(path)?)?.exists().await;
+        return session.access().delta_table(&Location::parse(path)?, Need::Read)?.exists().await;
     }
-    Ok(session.temporary_view(name).is_some()
-        || session.engine().catalog.find(&session.table_name(name)?).await?.is_some())
+    if session.temporary_view(name).is_some() {
+        return Ok(true);
+    }
+    match session.catalog().find(&session.table_name(name)?).await {
+        Err(error) if is_denial(&error) => Ok(false),
+        found => Ok(found?.is_some()),
+    }
 }
 
 async fn list_tables(

@@ -21,13 +21,13 @@ pub(super) async fn create(
     location: Option<&str>,
     properties: &Properties,
 ) -> Result<Rows> {
-    let (engine, name) = (session.engine(), DatabaseName::resolve(name)?);
+    let name = DatabaseName::resolve(name)?;
     let database = NewDatabase {
         location: location.map(|path| locate(session, path)).transpose()?,
         comment: comment.map(str::to_owned),
         properties: properties.iter().cloned().collect(),
     };
-    if !engine.catalog.create_database(&name, database).await? && !if_not_exists {
+    if !session.catalog().create_database(&name, database).await? && !if_not_exists {
         let message = format!("There is already a database {name}.");
         return Err(Error::analysis("SCHEMA_ALREADY_EXISTS", "42P06", message)
             .with("schemaName", quote_name(&name.database)));
@@ -51,7 +51,7 @@ pub(super) async fn alter(
         }
         Ok(())
     };
-    session.engine().catalog.alter_database(&DatabaseName::resolve(name)?, &edit).await?;
+    session.catalog().alter_database(&DatabaseName::resolve(name)?, &edit).await?;
     Ok(Rows::default())
 }
 
@@ -119,7 +119,7 @@ pub(super) async fn make_current(session: &Session, name: &[String]) -> Result<R
 
 pub(super) async fn find(session: &Session, name: &[String]) -> Result<DatabaseEntry> {
     let name = DatabaseName::resolve(name)?;
-    session.engine().catalog.database(&name).await?.ok_or_else(|| database_not_found(&name))
+    session.catalog().database(&name).await?.ok_or_else(|| database_not_found(&name))
 }
 
 pub(super) async fn matching(
@@ -127,7 +127,7 @@ pub(super) async fn matching(
     pattern: Option<&str>,
 ) -> Result<Vec<DatabaseEntry>> {
     let pattern = NamePattern::new(pattern);
-    let mut databases = session.engine().catalog.databases().await?;
+    let mut databases = session.catalog().databases().await?;
     databases.retain(|database| pattern.matches(&database.name.database));
     Ok(databases)
 }

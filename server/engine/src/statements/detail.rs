@@ -6,6 +6,7 @@ use deltawire_syntax::plan::TableRef;
 use deltawire_types::Result;
 use serde_json::json;
 
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 
@@ -16,7 +17,7 @@ const COLUMNS: &str = "format STRING, id STRING, name STRING, description STRING
     tableFeatures ARRAY<STRING>";
 
 pub(super) async fn run(resolver: &Resolver, table: &TableRef) -> Result<Rows> {
-    let target = resolver.session().delta_target(table).await?;
+    let target = resolver.session().delta_target(table, Need::Read).await?;
     let snapshot = target.table.require_latest().await?;
     let (metadata, protocol) = (snapshot.metadata(), snapshot.protocol());
     let micros = |millis: i64| millis.saturating_mul(1000);
@@ -41,6 +42,7 @@ pub(super) async fn run(resolver: &Resolver, table: &TableRef) -> Result<Rows> {
 }
 
 pub(super) async fn is_delta_table(resolver: &Resolver, path: &str) -> Result<Rows> {
-    let exists = resolver.engine().delta_table(&Location::parse(path)?)?.exists().await?;
+    let exists =
+        resolver.access().delta_table(&Location::parse(path)?, Need::Read)?.exists().await?;
     Rows::from_json("value BOOLEAN NOT NULL", &[json!({"value": exists})])
 }

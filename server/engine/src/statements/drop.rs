@@ -2,25 +2,24 @@
 //!
 //! The name goes before the files, so that a crash can leave stray files but never a broken table.
 
-use std::sync::Arc;
-
 use deltawire_types::{Error, Result};
 
+use crate::Session;
+use crate::access::{Access, Need};
 use crate::catalog::{DatabaseName, TableEntry, database_not_found, table_not_found};
 use crate::rows::Rows;
 use crate::views::ViewName;
-use crate::{Engine, Session};
 
 pub(super) async fn table(session: &Session, name: &[String], if_exists: bool) -> Result<Rows> {
     if remove_view(session, name) {
         return Ok(Rows::default());
     }
-    let (engine, name) = (Arc::clone(session.engine()), session.table_name(name)?);
+    let (access, name) = (session.access().frozen()?, session.table_name(name)?);
     session.caches.remove_stored(|cached| *cached == name);
     to_the_end(async move {
-        match engine.catalog.drop_table(&name).await? {
-            Some(table) => delete_if_managed(&engine, &table).await.map_err(files_remain),
-            None if engine.catalog.drop_view(&name).await? => Ok(()),
+        match access.catalog().drop_table(&name).await? {
+            Some(table) => delete_if_managed(&access, &table).await.map_err(files_remain),
+            None if access.catalog().drop_view(&name).await? => Ok(()),
             None if if_exists => Ok(()),
             None => Err(table_not_found(&name.parts())),
         }
@@ -33,11 +32,11 @@ pub(super) async fn view(session: &Session, name: &[String], if_exists: bool) ->
         return Ok(Rows::default());
     }
     let name = session.table_name(name)?;
-    if session.engine().catalog.drop_view(&name).await? {
+    if session.catalog().drop_view(&name).await? {
         session.caches.remove_stored(|cached| *cached == name);
         return Ok(Rows::default());
     }
-    match session.engine().catalog.table(&name).await? {
+    match session.catalog().table(&name).await? {
         Some(_) => {
             let message = format!("{name} is a table, not a view. Use DROP TABLE.");
             Err(Error::analysis("WRONG_COMMAND_FOR_OBJECT_TYPE", "42809", message)
@@ -56,24 +55,26 @@ pub(super) async fn database(
     if_exists: bool,
     cascade: bool,
 ) -> Result<Rows> {
-    let (engine, name) = (Arc::clone(session.engine()), DatabaseName::resolve(name)?);
+    let (access, name) = (session.access().frozen()?, DatabaseName::resolve(name)?);
+    let own_folder = session.engine().warehouse.join(&format!("{}.db", name.database));
     session.caches.remove_stored(|cached| cascade && cached.database == name.database);
     to_the_end(async move {
-        let database = engine.catalog.database(&name).await?;
-        let Some(tables) = engine.catalog.drop_database(&name, cascade).await? else {
+        let database = access.catalog().database(&name).await?;
+        let Some(tables) = access.catalog().drop_database(&name, cascade).await? else {
             return if if_exists { Ok(()) } else { Err(database_not_found(&name)) };
         };
         let mut outcome = Ok(());
         for table in &tables {
-            outcome = outcome.and(delete_if_managed(&engine, table).await.map_err(files_remain));
+            outcome = outcome.and(delete_if_managed(&access, table).await.map_err(files_remain));
         }
         // The folder goes only if it is the database's own, and nothing else is kept in it.
-        let own_folder = engine.warehouse.join(&format!("{}.db", name.database))?;
+        let own_folder = own_folder?;
         if database.is_some_and(|database| database.location == own_folder) {
-            let store = engine.storage.store(&own_folder)?;
+            let access = access.for_upkeep(&own_folder, Need::Own);
+            let store = access.store(&own_folder, Need::Read)?;
             let children = store.list_children(store.root()).await?;
             if children.objects.is_empty() && children.common_prefixes.is_empty() {
-                store.delete_folder(store.root()).await?;
+                access.store(&own_folder, Need::Own)?.delete_folder(store.root()).await?;
             }
         }
         outcome
@@ -89,17 +90,17 @@ fn remove_view(session: &Session, name: &[String]) -> bool {
     ViewName::of(name).is_some_and(|view| session.drop_temporary_view(&view))
 }
 
-pub(super) async fn delete_if_managed(engine: &Engine, table: &TableEntry) -> Result<()> {
+pub(super) async fn delete_if_managed(access: &Access, table: &TableEntry) -> Result<()> {
     if !table.managed {
         return Ok(());
     }
     if table.is_delta() {
-        engine.delta_table(&table.location)?.delete().await?;
+        access.delta_table(&table.location, Need::Own)?.delete().await?;
     } else {
-        let store = engine.storage.store(&table.location)?;
+        let store = access.store(&table.location, Need::Own)?;
         store.delete_folder(store.root()).await?;
     }
-    engine.catalog.release_folder(&table.location).await
+    access.catalog().release_folder(&table.location).await
 }
 
 /// Finishes `work` even if the caller is cancelled, which would leave files that block the name.

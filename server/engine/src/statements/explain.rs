@@ -24,6 +24,7 @@ pub(crate) async fn text(
         return Ok(format!("== Physical Plan ==\nExecute {}\n", super::name(command)));
     }
     let resolved = resolver.relation(plan)?.into_plan()?;
+    resolver.refuse_loans()?;
     let executor = resolver.executor();
     let physical = executor.plan(resolved.clone()).await?;
     let mut text = String::new();

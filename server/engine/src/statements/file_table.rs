@@ -11,6 +11,7 @@ use object_store::path::Path;
 
 use super::listing::count_rows;
 use super::partitions::{Layout, Values, discover_columns};
+use crate::access::Need;
 use crate::catalog::{FileTable, Statistics, TableEntry};
 use crate::errors::column_not_among;
 use crate::files::{self, Sink};
@@ -50,7 +51,7 @@ pub(super) async fn insert(
         InsertMode::Overwrite => chosen.is_some_and(|mode| same_name(mode, "dynamic")),
         InsertMode::Append => false,
     };
-    let layout = Layout::of(resolver, entry, table)?;
+    let layout = Layout::of(resolver, entry, table, Need::Modify)?;
     let replaces_matching = *mode == InsertMode::Overwrite && !is_dynamic;
     let clears = replaces_matching && !fixed.is_empty();
     let replaced = if replaces_matching { layout.matching(fixed).await? } else { BTreeSet::new() };
@@ -100,7 +101,7 @@ pub(super) async fn create(
             "clustering or a default collation in a {provider} table"
         )));
     }
-    let store = resolver.engine().storage.store(&entry.location)?;
+    let store = resolver.access().store(&entry.location, Need::Modify)?;
     let mut options = creation.options.clone();
     options.remove("path");
     let mut partition_columns = creation.partition_by.clone();
@@ -140,7 +141,7 @@ pub(super) async fn create(
     let mode = if replace { SaveMode::Overwrite } else { SaveMode::Append };
     write_into(resolver, entry, &table, mode, false, rows).await?;
     if table.partitions.is_some() {
-        let layout = Layout::of(resolver, entry, &table)?;
+        let layout = Layout::of(resolver, entry, &table, Need::Modify)?;
         table.partitions = Some(Arc::new(layout.stored().await?));
     }
     Ok(table)
@@ -148,13 +149,13 @@ pub(super) async fn create(
 
 pub(super) async fn analyze(resolver: &mut Resolver, entry: &TableEntry) -> Result<Rows> {
     let rows = count_rows(resolver, &entry.name.parts()).await?;
-    let store = resolver.engine().storage.store(&entry.location)?;
+    let store = resolver.access().store(&entry.location, Need::Modify)?;
     let bytes = store.list(store.root()).await?.iter().map(|file| file.size).sum();
     let record = |entry: &mut TableEntry| {
         entry.definition.iter_mut().for_each(|it| it.statistics = Some(Statistics { bytes, rows }));
         Ok(())
     };
-    resolver.engine().catalog.alter_table(&entry.name, &record).await?;
+    resolver.access().catalog().alter_table(&entry.name, &record).await?;
     Ok(Rows::default())
 }
 

@@ -45,7 +45,7 @@ pub(super) async fn create(
     mode: CreateMode,
 ) -> Result<Rows> {
     let (name, replace) = (session.table_name(name)?, mode == CreateMode::CreateOrReplace);
-    let created = session.engine().catalog.put_function(&name, class, replace).await?;
+    let created = session.catalog().put_function(&name, class, replace).await?;
     if !created && mode == CreateMode::Create {
         let message = format!("There is already a function {name}.");
         return Err(
@@ -57,7 +57,7 @@ pub(super) async fn create(
 
 pub(super) async fn drop(session: &Session, name: &[String], if_exists: bool) -> Result<Rows> {
     let name = session.table_name(name)?;
-    if !session.engine().catalog.drop_function(&name).await? && !if_exists {
+    if !session.catalog().drop_function(&name).await? && !if_exists {
         let message = format!("There is no function {name}.");
         return Err(
             Error::analysis("ROUTINE_NOT_FOUND", "42883", message).with("routineName", name)
@@ -98,7 +98,7 @@ pub(super) async fn matching(
     pattern: Option<&str>,
 ) -> Result<Vec<Function>> {
     let database = DatabaseName::resolve(database.unwrap_or(&[session.database()]))?;
-    let stored = session.engine().catalog.functions(&database).await?;
+    let stored = session.catalog().functions(&database).await?;
     let pattern = NamePattern::new(pattern);
     let stored = stored.into_iter().filter(|(name, _)| pattern.matches(name));
     let stored =
@@ -114,7 +114,7 @@ pub(super) async fn find(session: &Session, name: &[String]) -> Result<Option<Fu
         return Ok(Some(Function::BuiltIn(name.to_lowercase())));
     }
     let name = session.table_name(name)?;
-    let class = match session.engine().catalog.functions(&name.database_name()).await {
+    let class = match session.catalog().functions(&name.database_name()).await {
         Err(error) if error.condition() == "SCHEMA_NOT_FOUND" => None,
         functions => functions?.remove(&name.table),
     };

@@ -3,6 +3,7 @@
 use deltawire_syntax::plan::TableRef;
 use deltawire_types::{Error, ErrorKind, Result};
 
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 
@@ -16,6 +17,6 @@ pub(super) async fn run(resolver: &mut Resolver, table: &TableRef, mode: &str) -
             .with("mode", mode)
             .with("supportedModes", MODE));
     }
-    resolver.session().delta_target(table).await?.table.write_manifests().await?;
+    resolver.session().delta_target(table, Need::Modify).await?.table.write_manifests().await?;
     Ok(Rows::default())
 }

@@ -8,6 +8,7 @@ use deltawire_types::Result;
 use serde::Serialize;
 
 use crate::Session;
+use crate::access::Need;
 
 const SMALL_FILE_BYTES: i64 = 16 << 20;
 
@@ -27,7 +28,7 @@ pub struct TableHealth {
 impl Session {
     /// Lists the table's folder, and changes nothing.
     pub async fn table_health(self: &Arc<Self>, name: Name) -> Result<TableHealth> {
-        let table = self.delta_target(&TableRef::Name(name)).await?.table;
+        let table = self.delta_target(&TableRef::Name(name), Need::Read).await?.table;
         let snapshot = table.require_latest().await?;
         let retention = snapshot.properties().deleted_file_retention_millis()?;
         let vacuum = Vacuum::full(Arc::clone(&snapshot), retention).await?;

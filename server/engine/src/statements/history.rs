@@ -5,6 +5,7 @@ use deltawire_syntax::plan::TableRef;
 use deltawire_types::Result;
 use serde_json::{Map, Value};
 
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 
@@ -21,7 +22,8 @@ pub(super) async fn run(
     table: &TableRef,
     limit: Option<usize>,
 ) -> Result<Rows> {
-    let history = resolver.session().delta_target(table).await?.table.history(limit).await?;
+    let history =
+        resolver.session().delta_target(table, Need::Read).await?.table.history(limit).await?;
     Rows::from_json(COLUMNS, &history.into_iter().map(row).collect::<Vec<_>>())
 }
 

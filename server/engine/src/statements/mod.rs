@@ -16,6 +16,7 @@ pub(crate) mod explain;
 mod file_table;
 mod function;
 mod generate;
+mod grants;
 mod health;
 mod history;
 mod insert;
@@ -62,6 +63,7 @@ async fn dispatch(resolver: &mut Resolver, command: &Command) -> Result<Rows> {
             rename::run(resolver.session(), from, to, *is_view).await
         }
         Command::Cache(command) => cache::run(resolver, command).await,
+        Command::Grants(command) => grants::run(resolver, command).await,
         Command::CreateFunction { name, class, mode } => {
             function::create(resolver.session(), name, class, *mode).await
         }

@@ -3,6 +3,7 @@
 use deltawire_types::{Error, Result, quote_path};
 
 use crate::Session;
+use crate::access::Need;
 use crate::catalog::{Object, TableName};
 use crate::rows::Rows;
 use crate::tables::delta_path;
@@ -20,7 +21,7 @@ pub(super) async fn run(
     if delta_path(from).or(delta_path(to)).is_some() {
         return Err(Error::unsupported("renaming a table from or to a path"));
     }
-    let (catalog, name) = (&session.engine().catalog, session.table_name(from)?);
+    let (catalog, name) = (session.catalog(), session.table_name(from)?);
     let new = TableName::resolve(to, &name.database)?;
     let wrong_kind = |condition, kind: &str| {
         let message = format!("{name} is a {}. Use ALTER {kind}.", kind.to_lowercase());
@@ -36,6 +37,7 @@ pub(super) async fn run(
         _ if new.database != name.database => return Err(moves(&name.parts(), to)),
         // A table of the catalog's first format has no claim on its folder yet.
         Object::Table(table) if table.managed => {
+            session.access().require(&name, Need::Own)?;
             catalog.claim_folder(&table.location).await?;
         }
         _ => {}

@@ -12,6 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use serde_json::{Value, json};
 
+use crate::access::Need;
 use crate::column_values::keep_marks;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
@@ -28,7 +29,7 @@ pub(super) async fn run(
     table: &TableRef,
     to: &TimeTravel,
 ) -> Result<Rows> {
-    let table = resolver.session().delta_target(table).await?.table;
+    let table = resolver.session().delta_target(table, Need::Own).await?.table;
     let as_of = resolver.as_of(to)?;
     let past = table.snapshot(as_of).await.map_err(as_restore_error)?;
     let current = table.require_latest().await?;

@@ -10,7 +10,8 @@ use futures::TryStreamExt;
 use super::alter_table::clustering;
 use super::create_table::{self, Origin};
 use super::{file_table, insert};
-use crate::catalog::TableEntry;
+use crate::access::Need;
+use crate::catalog::{Object, TableEntry};
 use crate::files::Sink;
 use crate::resolve::{Relation, Resolver};
 use crate::rows::Rows;
@@ -77,7 +78,7 @@ async fn to_path(
     path: &str,
     rows: Relation,
 ) -> Result<()> {
-    let table = resolver.engine().delta_table(&Location::parse(path)?)?;
+    let table = resolver.access().delta_table(&Location::parse(path)?, Need::Modify)?;
     if same_name(format, "delta") {
         return to_delta(resolver, save, &table, rows).await;
     }
@@ -175,10 +176,14 @@ async fn to_name_once(
     rows: Relation,
 ) -> Result<()> {
     let (engine, full_name) = (resolver.engine(), resolver.session().table_name(name)?);
-    let (mut entry, mut _turn) = (engine.catalog.table(&full_name).await?, None);
+    let find = async || {
+        let found = resolver.access().find_rival(&full_name).await;
+        found.map(|found| if let Some(Object::Table(entry)) = found { Some(entry) } else { None })
+    };
+    let (mut entry, mut _turn) = (find().await?, None);
     if entry.is_none() {
         let turn = engine.turn_to_create(&full_name).await;
-        entry = engine.catalog.table(&full_name).await?;
+        entry = find().await?;
         _turn = entry.is_none().then_some(turn);
     }
     let mode = match (save.mode, &entry) {

@@ -59,7 +59,7 @@ pub(super) async fn matching(
     let named = |global| {
         session.views(global).names().into_iter().map(move |name| ViewName { global, name })
     };
-    let (catalog, mut stored, mut temporary) = (&session.engine().catalog, Vec::new(), Vec::new());
+    let (catalog, mut stored, mut temporary) = (session.catalog(), Vec::new(), Vec::new());
     if database.database == GLOBAL_TEMP_DATABASE {
         temporary.extend(named(true));
     } else {

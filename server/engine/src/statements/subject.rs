@@ -11,6 +11,7 @@ use deltawire_types::{Result, StructField, StructType, same_name};
 use serde_json::json;
 
 use crate::Session;
+use crate::access::Need;
 use crate::catalog::{FileTable, Object, TableEntry, ViewEntry};
 use crate::tables::delta_path;
 use crate::views::ViewName;
@@ -93,7 +94,8 @@ impl Subject {
     }
 
     async fn of_delta(session: &Session, location: &Location, identity: Identity) -> Result<Self> {
-        let snapshot = session.engine().delta_table(location)?.snapshot(AsOf::Latest).await?;
+        let snapshot =
+            session.access().delta_table(location, Need::Read)?.snapshot(AsOf::Latest).await?;
         let (metadata, protocol) = (snapshot.metadata(), snapshot.protocol());
         let mut properties = metadata.configuration.clone();
         properties.extend([

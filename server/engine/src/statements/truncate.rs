@@ -4,6 +4,7 @@ use deltawire_delta::Operation;
 use deltawire_syntax::plan::{PartitionSpec, TableRef};
 use deltawire_types::{Error, Options, Result};
 
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::write::{self, WriteOptions};
@@ -21,7 +22,8 @@ pub(super) async fn run(
         let condition = "DELTA_TRUNCATE_TABLE_PARTITION_NOT_SUPPORTED";
         return Err(Error::analysis(condition, "0AKDC", message));
     }
-    let table = resolver.session().delta_target(&TableRef::Name(name.to_vec())).await?.table;
+    let table =
+        resolver.session().delta_target(&TableRef::Name(name.to_vec()), Need::Modify).await?.table;
     let snapshot = table.require_latest().await?;
     let files: Vec<_> = snapshot.files().collect();
     let mut transaction = table.begin(Some(snapshot))?;

@@ -9,6 +9,7 @@ use deltawire_syntax::plan::TableRef;
 use deltawire_types::{Error, ErrorKind, Result};
 use serde_json::json;
 
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::write;
@@ -24,7 +25,7 @@ pub(super) async fn run(
     dry_run: bool,
     lite: bool,
 ) -> Result<Rows> {
-    let table = resolver.session().delta_target(table).await?.table;
+    let table = resolver.session().delta_target(table, Need::Own).await?.table;
     let snapshot = table.latest().await?.ok_or_else(|| not_delta(table.location()))?;
     // A feature that we cannot write may keep files in ways that we do not know.
     table.begin(Some(Arc::clone(&snapshot)))?;

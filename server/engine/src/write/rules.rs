@@ -4,7 +4,7 @@ use deltawire_delta::Definition;
 use deltawire_delta::schema::{DECLARED_TYPE_KEY, INVARIANT_KEY, all_fields};
 use deltawire_functions::{self as functions, Context, Typed};
 use deltawire_syntax::plan::Expr;
-use deltawire_syntax::sql::{parse_data_type, parse_expression};
+use deltawire_syntax::sql::parse_data_type;
 use deltawire_types::{DataType, Error, ErrorKind, Result, StructField};
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ pub(super) fn enforce(
         not_null_rules(resolver.context(), field, &field.name, column.typed(), &mut rules)?;
     }
     for (name, sql) in conditions(table.properties(), table.schema())? {
-        let holds = resolver.expression(&parse_expression(&sql)?, &rows.names)?;
+        let holds = resolver.stored_expression(&sql, &rows.names)?;
         let holds = functions::cast(resolver.context(), holds, &DataType::Boolean)?;
         let message = format!("A row breaks the constraint {name}: {sql}.");
         let error = violation("DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", "23001", message);

@@ -2,10 +2,12 @@
 
 mod cache;
 mod catalog;
+mod grants;
 
 pub use cache::*;
 pub use catalog::*;
 use deltawire_types::StructType;
+pub use grants::*;
 
 use super::{
     Analysis, Assignment, CloneTable, CreateMode, CreateTable, ExplainMode, Expr, Insert, Merge,
@@ -125,6 +127,7 @@ pub enum Command {
     DescribeFunction(Name),
     Catalog(CatalogCall),
     Cache(CacheCommand),
+    Grants(GrantCommand),
 
     CreateTable(CreateTable),
     /// `creation` has no columns: they come from `source`, as does the format if it has none.
@@ -219,6 +222,7 @@ impl Command {
             Self::Vacuum { dry_run, .. } => !dry_run,
             Self::CreateView(view) => view.kind == ViewKind::Permanent,
             Self::Catalog(call) => matches!(call, CatalogCall::CreateTable(_)),
+            Self::Grants(command) => !matches!(command, GrantCommand::Show { .. }),
             Self::CreateDatabase { .. }
             | Self::AlterDatabase { .. }
             | Self::AlterView { .. }

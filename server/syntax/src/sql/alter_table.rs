@@ -7,7 +7,7 @@ use super::lexer::Kind;
 use super::parser::Parser;
 use crate::plan::{
     ColumnChange, Command, DatabaseChange, Name, NewColumn, PartitionChange, PartitionSpec,
-    TableChange, TableRef,
+    Securable, TableChange, TableRef,
 };
 
 /// The first words of the changes that Spark or Delta know and that have no rule here.
@@ -16,6 +16,9 @@ const OTHER_CHANGES: [&str; 7] = ["ADD", "CLUSTERED", "DROP", "NOT", "PARTITION"
 impl Parser<'_> {
     pub(super) fn alter_table(&mut self) -> Result<Command> {
         let table = self.name()?;
+        if let Some(command) = self.new_owner(Securable::Table(table.clone()))? {
+            return Ok(command);
+        }
         if self.eat("RENAME TO") {
             return Ok(Command::Rename { from: table, to: self.name()?, is_view: false });
         }

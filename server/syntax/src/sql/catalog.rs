@@ -8,7 +8,7 @@ use deltawire_types::{Error, Result, quote_path, same_name};
 
 use super::lexer::Kind;
 use super::parser::Parser;
-use crate::plan::{Command, CreateMode, DatabaseChange, Name, Properties, ViewKind};
+use crate::plan::{Command, CreateMode, DatabaseChange, Name, Properties, Securable, ViewKind};
 
 pub(super) const DATABASE: [&str; 3] = ["DATABASE", "SCHEMA", "NAMESPACE"];
 
@@ -62,6 +62,9 @@ impl Parser<'_> {
 
     fn alter_database(&mut self) -> Result<Command> {
         let name = self.name()?;
+        if let Some(command) = self.new_owner(Securable::Database(name.clone()))? {
+            return Ok(command);
+        }
         let change = if self.eat_any(&["SET DBPROPERTIES", "SET PROPERTIES"]) {
             DatabaseChange::SetProperties(self.database_properties()?)
         } else if self.eat_any(&["UNSET DBPROPERTIES", "UNSET PROPERTIES"]) {
@@ -138,6 +141,8 @@ impl Parser<'_> {
             let table = self.name()?;
             let partition = self.after("PARTITION", Self::partition_spec)?.unwrap_or_default();
             Command::ShowPartitions { table, partition, as_folders: false }
+        } else if self.eat_any(&["GRANTS", "GRANT"]) {
+            self.show_grants()?
         } else if self.eat("CATALOGS") {
             Command::ShowCatalogs { pattern: self.pattern()? }
         } else if self.eat_any(&["CURRENT DATABASE", "CURRENT SCHEMA", "CURRENT NAMESPACE"]) {

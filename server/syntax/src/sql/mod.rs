@@ -13,6 +13,7 @@ mod create_table;
 mod data_type;
 mod dml;
 mod expr;
+mod grants;
 mod group_by;
 mod hint;
 mod interval;

@@ -7,7 +7,7 @@ use crate::plan::{Command, ExplainMode, Plan};
 
 /// The first words of Spark's statements that have no rule here.
 const OTHER_STATEMENTS: &str = "ADD BEGIN CALL CLOSE COMMIT DECLARE DFS EXECUTE \
-    EXPORT FETCH GRANT IMPORT LIST LOAD LOCK OPEN REVOKE ROLLBACK START UNLOCK";
+    EXPORT FETCH IMPORT LIST LOAD LOCK OPEN ROLLBACK START UNLOCK";
 
 /// What Spark can create, alter, drop, show or describe, and the words that may come before that.
 const OBJECTS: &str = "CATALOG CATALOGS COLLATIONS CREATE CURRENT DATABASE FLOW FUNCTION \
@@ -42,6 +42,8 @@ impl Parser<'_> {
             "CONVERT" => Some(self.convert()?),
             "OPTIMIZE" => Some(self.optimize()?),
             "REORG" => Some(self.reorg()?),
+            "GRANT" => Some(self.grant()?),
+            "REVOKE" => Some(self.revoke()?),
             "VACUUM" => Some(self.vacuum()?),
             "GENERATE" => Some(self.generate()?),
             "ANALYZE" => self.after("TABLE", Self::analyze)?,

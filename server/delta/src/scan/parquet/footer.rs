@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
 use datafusion::execution::cache::lru_queue::LruQueue;
-use deltawire_storage::{Location, Store};
+use deltawire_storage::{Location, Store, Usage};
 use deltawire_types::{DataType, Result, StructField, StructType};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -91,6 +91,7 @@ impl Footer {
 }
 
 pub async fn read_footer(store: &Store, file: &ScanFile) -> Result<Arc<Footer>> {
+    store.check(&file.path, Usage::Read)?;
     let key = (store.locate(&file.path), file.size, file.modified);
     if let Some(footer) = CACHE.lock().footers.get(&key) {
         return Ok(Arc::clone(footer));

@@ -9,7 +9,9 @@ use datafusion::logical_expr::{Expr as Resolved, LogicalPlan};
 use deltawire_syntax::plan::{Expr, HeldRows, Observe, Plan, PlanId, StorageLevel};
 use deltawire_types::{Error, Result};
 
+use crate::access::Grounds;
 use crate::cache::Signature;
+use crate::catalog::denied;
 use crate::held::{Held, HeldTable};
 use crate::observation::{Observation, Observations};
 use crate::resolve::{Column, Namespace, Relation, Resolver, has_aggregate, has_window};
@@ -19,6 +21,7 @@ pub(crate) struct Kept {
     pub rows: Arc<Held>,
     names: Namespace,
     signature: Option<Signature>,
+    grounds: Grounds,
     observations: Vec<Arc<Observation>>,
 }
 
@@ -29,6 +32,7 @@ impl Resolver {
             names: Namespace::of(relation.columns()),
             rows: Held::new(self.engine(), relation, level)?,
             signature: Some(Signature::source(uuid::Uuid::new_v4().to_string())),
+            grounds: self.access.grounds().of_checkpoint(),
             observations: self.caching.observations.clone(),
         })
     }
@@ -36,6 +40,10 @@ impl Resolver {
     pub(in crate::resolve) fn held(&mut self, handle: &HeldRows) -> Result<Relation> {
         let foreign = || Error::internal("A plan holds rows that are not this engine's.");
         let kept = handle.0.downcast_ref::<Kept>().ok_or_else(foreign)?;
+        if !self.access.may_reuse(&kept.grounds)? {
+            let lack = "may no longer read all that this checkpoint was computed from";
+            return Err(denied(&self.session.identity(), lack));
+        }
         self.caching.observations.extend(kept.observations.iter().cloned());
         self.scan_held(kept.names.clone(), &kept.rows, kept.signature.as_ref())
     }
@@ -57,6 +65,7 @@ impl Resolver {
             names: input.names.clone(),
             rows: Held::new(self.engine(), input, StorageLevel::MEMORY_AND_DISK)?,
             signature: None,
+            grounds: Grounds::default(),
             observations: Vec::new(),
         });
         let rows = HeldRows(Arc::clone(&kept) as _);

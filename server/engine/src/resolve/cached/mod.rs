@@ -142,6 +142,8 @@ impl Resolver {
         if let Some(rows) = old.rows.as_ref().filter(|rows| !rows.is_too_large())
             && (matches!(cache.key, Key::View(_)) || old.environment == self.environment())
             && old.variables == self.session.variables.values()
+            && self.access.may_reuse(&old.grounds)?
+            && self.access.may_reuse(&old.row_grounds)?
             && self.are_current(&old.reads)
         {
             self.spend(old.size)?;
@@ -152,7 +154,8 @@ impl Resolver {
         let (mut new, relation) = self.state_of(resolve)?;
         let old = cache.state();
         let rows = match &old.rows {
-            Some(rows) if old.signature == new.signature && self.has_same_data(&old.reads) => {
+            Some(rows) if old.signature == new.signature && self.may_keep_rows(&old)? => {
+                new.row_grounds = old.row_grounds.clone();
                 Arc::clone(rows)
             }
             _ => Held::new(self.engine(), relation.clone(), cache.level)?,
@@ -216,11 +219,12 @@ impl Resolver {
         let Some(cache) = self.cache_like(&signature) else { return Ok(relation) };
         let old = cache.state();
         let rows = match &old.rows {
-            Some(rows) if self.has_same_data(&old.reads) => Arc::clone(rows),
+            Some(rows) if self.may_keep_rows(&old)? => Arc::clone(rows),
             _ => {
                 let rows = Held::new(self.engine(), relation.clone(), cache.level)?;
                 let reads = self.with_current_data(&old.reads)?;
-                cache.set(State { rows: Some(Arc::clone(&rows)), reads, ..State::clone(&old) });
+                let (held, row_grounds) = (Some(Arc::clone(&rows)), self.access.grounds());
+                cache.set(State { rows: held, row_grounds, reads, ..State::clone(&old) });
                 rows
             }
         };
@@ -228,6 +232,10 @@ impl Resolver {
             return Ok(relation);
         }
         self.read_cache(relation.names, &rows, &signature)
+    }
+
+    fn may_keep_rows(&mut self, old: &State) -> Result<bool> {
+        Ok(self.access.may_reuse(&old.row_grounds)? && self.has_same_data(&old.reads))
     }
 
     fn read_cache(
@@ -247,7 +255,9 @@ impl Resolver {
     ) -> Result<(State, Relation)> {
         let (reads, observations) = (self.caching.reads.len(), self.caching.observations.len());
         let size = self.size.load(Ordering::Relaxed);
-        let relation = resolve(self)?;
+        let access = self.access.with_own_grounds();
+        let grounds = access.grounds();
+        let relation = self.with_access(access, resolve)?;
         let state = State {
             names: relation.names.clone(),
             signature: Signature::of(&relation, &self.caching.sources)?,
@@ -257,6 +267,8 @@ impl Resolver {
             reads: self.reads_since(reads),
             observations: self.caching.observations.iter().skip(observations).cloned().collect(),
             rows: None,
+            row_grounds: grounds.clone(),
+            grounds,
         };
         Ok((state, relation))
     }

@@ -7,6 +7,7 @@ use deltawire_storage::Location;
 use deltawire_types::Result;
 use object_store::ObjectMeta;
 
+use crate::access::Need;
 use crate::cache::{Environment, Read};
 use crate::resolve::{Resolver, wait};
 use crate::views::View;
@@ -38,7 +39,7 @@ impl Resolver {
         };
         for path in paths {
             let mut location = Location::parse(path)?;
-            let store = self.engine().storage.store(&location)?;
+            let store = self.access.store(&location, Need::Read)?;
             let mut goes_up = wait(store.head(store.root())).is_ok_and(|file| file.is_some());
             loop {
                 let marker = self.marker(&location);
@@ -91,9 +92,7 @@ impl Resolver {
                     self.session.view_within(within.as_ref().or(self.bindings.view.as_ref()), name);
                 same_view(now.as_ref(), found.as_ref())
             }
-            Read::Stored(name, found) => {
-                matches!(wait(self.engine().catalog.find(name)), Ok(Some(now)) if now == **found)
-            }
+            Read::Stored(_, found) => wait(self.access.is_unchanged(found)),
             Read::Delta { .. } | Read::Folder { .. } => true,
         };
         reads.iter().all(means_the_same) && self.has_same_data(reads)
@@ -127,7 +126,8 @@ impl Resolver {
 
     /// Pins it for the request, without noting a read.
     fn latest(&mut self, location: &Location) -> Result<Arc<Snapshot>> {
-        let (table, noted) = (self.engine().delta_table(location)?, self.caching.reads.len());
+        let access = self.access.for_upkeep(location, Need::Read);
+        let (table, noted) = (access.delta_table(location, Need::Read)?, self.caching.reads.len());
         let snapshot = self.snapshot(&table, AsOf::Latest);
         self.caching.reads.truncate(noted);
         snapshot
@@ -135,9 +135,9 @@ impl Resolver {
 
     /// As the request first found it.
     fn marker(&mut self, folder: &Location) -> Option<ObjectMeta> {
-        let storage = &self.session.engine().storage;
         let read = || {
-            let store = storage.store(folder).ok()?;
+            let store =
+                self.access.for_upkeep(folder, Need::Read).store(folder, Need::Read).ok()?;
             wait(store.head(&store.path("_SUCCESS").ok()?)).ok()?
         };
         self.caching.markers.entry(folder.clone()).or_insert_with(read).clone()

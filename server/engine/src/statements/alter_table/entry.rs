@@ -5,33 +5,35 @@ use deltawire_syntax::plan::{ColumnChange, NewColumn, TableChange};
 use deltawire_types::{Error, Result, StructField, same_name};
 
 use super::properties::Change;
-use crate::Engine;
+use crate::access::{Access, Need};
 use crate::catalog::{FileTable, TableEntry};
 use crate::errors::{duplicate_column, unresolved_column};
 use crate::statements::file_table::{check_column, partitions_last};
 
-pub(super) async fn alter(engine: &Engine, table: &TableEntry, change: &TableChange) -> Result<()> {
+pub(super) async fn alter(access: &Access, table: &TableEntry, change: &TableChange) -> Result<()> {
+    access.require(&table.name, Need::Own)?;
     if let TableChange::Location(path) = change {
-        return relocate(engine, table, Location::parse(path)?).await;
+        return relocate(access, table, Location::parse(path)?).await;
     }
     let edit = |entry: &mut TableEntry| match &mut entry.definition {
         Some(definition) => redefine(definition, &entry.provider, change),
         None => Err(Error::unsupported("altering a table while it is converted to Delta")),
     };
-    engine.catalog.alter_table(&table.name, &edit).await
+    access.catalog().alter_table(&table.name, &edit).await
 }
 
 /// The table becomes external, as the files there were not made for it.
-async fn relocate(engine: &Engine, table: &TableEntry, location: Location) -> Result<()> {
+async fn relocate(access: &Access, table: &TableEntry, location: Location) -> Result<()> {
+    let there = access.delta_table(&location, Need::Own)?;
     if table.is_delta() {
-        engine.delta_table(&location)?.require_latest().await?;
+        there.require_latest().await?;
     }
     let edit = |entry: &mut TableEntry| {
         entry.managed &= entry.location == location;
         entry.location = location.clone();
         Ok(())
     };
-    engine.catalog.alter_table(&table.name, &edit).await
+    access.catalog().alter_table(&table.name, &edit).await
 }
 
 fn redefine(table: &mut FileTable, format: &str, change: &TableChange) -> Result<()> {

@@ -18,6 +18,7 @@ use deltawire_syntax::plan::{TableChange, TableRef};
 use deltawire_types::{Error, Result, quote_path};
 use properties::Change;
 
+use crate::access::Need;
 use crate::catalog::{Object, not_a_table};
 use crate::resolve::Resolver;
 use crate::rows::Rows;
@@ -48,7 +49,7 @@ pub(super) async fn run(
             return Err(Error::analysis("EXPECT_TABLE_NOT_VIEW.USE_ALTER_VIEW", "42809", message));
         };
         if !entry.is_delta() || matches!(change, TableChange::Location(_)) {
-            entry::alter(session.engine(), &entry, change).await?;
+            entry::alter(resolver.access(), &entry, change).await?;
             return Ok(Rows::default());
         }
     }
@@ -57,7 +58,7 @@ pub(super) async fn run(
     }
 
     clustering::check_change(change)?;
-    let table = session.delta_target(table).await?.table;
+    let table = session.delta_target(table, Need::Own).await?.table;
     match change {
         TableChange::DropFeature { name, truncate_history } => {
             drop_feature::run(resolver, &table, name, *truncate_history).await?;

@@ -14,6 +14,7 @@ use deltawire_types::{Error, ErrorKind, Result, quote_path, same_name};
 use serde_json::Value;
 
 use self::target::Target;
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::tables::DeltaTarget;
@@ -93,7 +94,8 @@ async fn source(resolver: &mut Resolver, clone: &CloneTable) -> Result<(Arc<Snap
             return Err(Error::analysis("DELTA_CLONE_UNSUPPORTED_SOURCE", "0AKDC", message));
         }
     }
-    let DeltaTarget { table, entry } = resolver.session().delta_target(&clone.source).await?;
+    let DeltaTarget { table, entry } =
+        resolver.session().delta_target(&clone.source, Need::Read).await?;
     let as_of = clone.time_travel.as_ref().map(|at| resolver.as_of(at)).transpose()?;
     let name = match entry {
         Some(entry) => entry.name.parts().join("."),

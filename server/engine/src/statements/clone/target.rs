@@ -5,6 +5,7 @@ use deltawire_storage::Location;
 use deltawire_syntax::plan::{CloneTable, CreateMode, TableRef};
 use deltawire_types::{Error, ErrorKind, Result};
 
+use crate::access::Need;
 use crate::catalog::{Object, TableEntry, table_exists};
 use crate::resolve::Resolver;
 use crate::statements::create_table::{check_format, check_location, folder, not_empty};
@@ -18,7 +19,7 @@ pub(super) struct Target {
 
 impl Target {
     /// `None` if `IF NOT EXISTS` finds a table.
-    pub async fn find(resolver: &Resolver, clone: &CloneTable) -> Result<Option<Self>> {
+    pub async fn find(resolver: &mut Resolver, clone: &CloneTable) -> Result<Option<Self>> {
         let given = clone.location.as_deref().map(Location::parse).transpose()?;
         let path = match &clone.target {
             TableRef::Path(path) => path.as_str(),
@@ -37,7 +38,7 @@ impl Target {
                 message,
             ));
         }
-        let table = resolver.engine().delta_table(&location)?;
+        let table = resolver.access().delta_table(&location, Need::Own)?;
         match (clone.mode, table.exists().await?) {
             (CreateMode::IfNotExists, true) => return Ok(None),
             (CreateMode::Replace, false) => return Err(nothing_to_replace(&location)),
@@ -50,7 +51,7 @@ impl Target {
     /// Call this after the commit, so that a name never points at nothing.
     pub async fn register(&self, resolver: &Resolver, mode: CreateMode) -> Result<()> {
         let Some(entry) = &self.new_entry else { return Ok(()) };
-        let created = folder::register(resolver.engine(), entry).await?;
+        let created = folder::register(resolver.access(), entry).await?;
         if created || mode == CreateMode::IfNotExists {
             Ok(())
         } else {
@@ -60,18 +61,18 @@ impl Target {
 
     pub async fn abandon(&self, resolver: &Resolver, failure: &Error) {
         if let Some(entry) = &self.new_entry {
-            folder::abandon_after(failure, resolver.engine(), entry).await;
+            folder::abandon_after(failure, resolver.access(), entry).await;
         }
     }
 
     async fn named(
-        resolver: &Resolver,
+        resolver: &mut Resolver,
         name: &[String],
         given: Option<Location>,
         mode: CreateMode,
     ) -> Result<Option<Self>> {
-        let (engine, name) = (resolver.engine(), resolver.session().table_name(name)?);
-        match (mode, engine.catalog.find(&name).await?) {
+        let name = resolver.session().table_name(name)?;
+        match (mode, resolver.access().find_rival(&name).await?) {
             (CreateMode::IfNotExists, Some(_)) => Ok(None),
             (CreateMode::Create, Some(_)) => {
                 let message = format!("The table {name} exists already.");
@@ -83,15 +84,18 @@ impl Target {
             (_, Some(Object::Table(old))) => {
                 check_format(&old, "delta")?;
                 check_location(&old, given.as_ref())?;
-                Ok(Some(Self { table: engine.delta_table(&old.location)?, new_entry: None }))
+                Ok(Some(Self {
+                    table: resolver.access().delta_table(&old.location, Need::Own)?,
+                    new_entry: None,
+                }))
             }
             (_, None) => {
                 let managed = given.is_none();
                 let location = match given {
-                    Some(_) => engine.catalog.new_table_location(&name, given).await?,
-                    None => folder::claim(engine, &name).await?,
+                    Some(_) => resolver.access().catalog().new_table_location(&name, given).await?,
+                    None => folder::claim(resolver, &name).await?,
                 };
-                let table = engine.delta_table(&location)?;
+                let table = resolver.access().delta_table(&location, Need::Own)?;
                 if mode != CreateMode::CreateOrReplace || !table.exists().await? {
                     require_empty(&table).await?;
                 }

@@ -8,23 +8,24 @@ use deltawire_delta::partition_value::{self, NULL_FOLDER_VALUE, unescape};
 use deltawire_delta::scan::{ScanFile, read_footer};
 use deltawire_delta::schema::merge;
 use deltawire_functions::{Context, cast_array};
-use deltawire_storage::{Storage, Store, encode_uri_path};
+use deltawire_storage::{Store, encode_uri_path};
 use deltawire_types::{
     DataType, Error, ErrorKind, Options, Result, ScalarValue, StructField, StructType, same_name,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use crate::access::Access;
 use crate::files::listing;
 
 const CONCURRENT_FOOTERS: usize = 16;
 
 /// At least one.
-pub(super) async fn files(storage: &Storage, store: &Store) -> Result<Vec<ScanFile>> {
+pub(super) async fn files(access: &Access, store: &Store) -> Result<Vec<ScanFile>> {
     let location = store.location();
     let mut listed = Vec::new();
     if store.is_folder(store.root()).await? {
-        (_, listed) = listing::list(storage, &[location.to_string()], &Options::default()).await?;
+        (_, listed) = listing::list(access, &[location.to_string()], &Options::default()).await?;
     }
     if listed.is_empty() {
         let message = format!("{location} is not a folder that holds files.");

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::listing::{listing, text};
 use super::partitions::partition_folders;
+use crate::access::Need;
 use crate::catalog::{FileTable, TableEntry, TableName};
 use crate::column_values::as_copied;
 use crate::resolve::Resolver;
@@ -28,9 +29,9 @@ pub(super) async fn run(
     statistics: bool,
 ) -> Result<()> {
     let session = Arc::clone(resolver.session());
-    let engine = session.engine();
+    let access = resolver.access().clone();
     if let Some((format, path)) = as_path(name) {
-        let table = engine.delta_table(&Location::parse(path)?)?;
+        let table = access.delta_table(&Location::parse(path)?, Need::Own)?;
         if delta_path(name).is_some() {
             return table.require_latest().await.map(drop);
         }
@@ -57,10 +58,10 @@ pub(super) async fn run(
             message,
         ));
     }
-    let table = engine.delta_table(&location)?;
+    let table = access.delta_table(&location, Need::Own)?;
     convert(resolver, &table, &own, Some((&name, &definition)), statistics).await?;
     // If this fails, the statement can be run again: it then finds the log and comes here.
-    engine.catalog.replace_table(TableEntry::delta(name, location, managed)).await
+    access.catalog().replace_table(TableEntry::delta(name, location, managed)).await
 }
 
 /// Delta Connect asks for the name by which the new table can be opened.
@@ -105,7 +106,7 @@ async fn convert(
         return Ok(());
     }
     let (store, settings) = (table.store(), resolver.session().settings());
-    let mut files = folder::files(&resolver.engine().storage, store).await?;
+    let mut files = folder::files(resolver.access(), store).await?;
     // A dropped partition stays out. With none listed yet, the folders say what there is.
     if let Some(listed) = in_catalog.and_then(|(_, it)| it.partitions.as_ref())
         && !listed.is_empty()

@@ -13,6 +13,7 @@ pub(super) use like::like;
 
 use super::alter_table::collation;
 use super::file_table;
+use crate::access::Need;
 use crate::catalog::{Object, TableEntry, TableName, table_exists, table_not_found};
 use crate::errors::duplicate_column;
 use crate::resolve::{Relation, Resolver};
@@ -82,7 +83,7 @@ pub(super) async fn create(
     if let Some(format) = creation.format.as_ref().filter(|format| !same_name(format, "delta")) {
         return Err(Error::unsupported(format_args!("a {format} table named by a path")));
     }
-    let table = resolver.engine().delta_table(&location)?;
+    let table = resolver.access().delta_table(&location, Need::Own)?;
     let name = TableName { catalog: String::new(), database: "delta".into(), table: path.into() };
     match (creation.mode, table.exists().await?) {
         (CreateMode::Create, true) => Err(table_exists(&name)),
@@ -100,9 +101,10 @@ async fn by_name(
     rows: Option<Relation>,
     origin: Origin,
 ) -> Result<()> {
-    let (engine, name) = (resolver.engine().clone(), resolver.session().table_name(written_name)?);
+    let (catalog, name) =
+        (resolver.access().catalog(), resolver.session().table_name(written_name)?);
     let provider = format_or_default(resolver, creation.format.as_deref()).to_lowercase();
-    let old = match engine.catalog.find(&name).await? {
+    let old = match resolver.access().find_rival(&name).await? {
         Some(_) if creation.mode == CreateMode::IfNotExists => return Ok(()),
         Some(Object::Table(old)) if creation.mode != CreateMode::Create => old,
         Some(_) => return Err(table_exists(&name)),
@@ -110,17 +112,19 @@ async fn by_name(
         None => {
             let managed = given.is_none();
             let location = match given {
-                Some(_) => engine.catalog.new_table_location(&name, given).await?,
-                None => folder::claim(&engine, &name).await?,
+                Some(_) => catalog.new_table_location(&name, given).await?,
+                None => folder::claim(resolver, &name).await?,
             };
             let entry = TableEntry { name, provider, location, managed, definition: None };
             return create_new(resolver, creation, entry, rows, origin).await;
         }
     };
+    let need = if origin == Origin::Statement { Need::Own } else { Need::Modify };
+    resolver.access().require(&name, need)?;
     check_format(&old, &provider)?;
     check_location(&old, given.as_ref())?;
     let entry = write_table(resolver, creation, &old, rows, origin).await?;
-    if entry == old { Ok(()) } else { engine.catalog.replace_table(entry).await }
+    if entry == old { Ok(()) } else { catalog.replace_table(entry).await }
 }
 
 async fn create_new(
@@ -130,19 +134,19 @@ async fn create_new(
     rows: Option<Relation>,
     origin: Origin,
 ) -> Result<()> {
-    let engine = resolver.engine().clone();
+    let access = resolver.access().clone();
     let needs_empty_folder = !entry.is_delta() && rows.is_some() && origin == Origin::Statement;
-    if needs_empty_folder && engine.storage.store(&entry.location)?.has_files().await? {
+    if needs_empty_folder && access.store(&entry.location, Need::Read)?.has_files().await? {
         return Err(not_empty(&entry.location));
     }
     let entry = match write_table(resolver, creation, &entry, rows, origin).await {
         Ok(entry) => entry,
         Err(error) => {
-            folder::abandon_after(&error, &engine, &entry).await;
+            folder::abandon_after(&error, &access, &entry).await;
             return Err(error);
         }
     };
-    if folder::register(&engine, &entry).await? || creation.mode == CreateMode::IfNotExists {
+    if folder::register(&access, &entry).await? || creation.mode == CreateMode::IfNotExists {
         return Ok(());
     }
     Err(table_exists(&entry.name))
@@ -158,7 +162,7 @@ async fn write_table(
 ) -> Result<TableEntry> {
     let mut definition = None;
     if entry.is_delta() {
-        let table = resolver.engine().delta_table(&entry.location)?;
+        let table = resolver.access().delta_table(&entry.location, Need::Modify)?;
         delta::create(resolver, creation, &table, entry.managed, rows, origin).await?;
     } else {
         definition = Some(file_table::create(resolver, entry, creation, rows).await?);

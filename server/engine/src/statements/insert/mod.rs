@@ -14,6 +14,7 @@ use itertools::Itertools;
 
 use super::file_table;
 use super::save::write_operation;
+use crate::access::Need;
 use crate::catalog::{FileTable, TableEntry, not_a_table};
 use crate::column_values::{self, NewRows, is_supplied};
 use crate::resolve::{Relation, Resolver};
@@ -74,7 +75,7 @@ impl Target {
             let schema = column_values::as_copied(&table.schema);
             return Ok(Self::Files(entry.clone(), FileTable { schema, ..table.clone() }));
         }
-        let table = resolver.engine().delta_table(location)?;
+        let table = resolver.access().delta_table(location, Need::Modify)?;
         let transaction = write::begin(resolver, &table).await?;
         let Some(snapshot) = transaction.snapshot() else {
             let message = format!("There is no Delta table at {location}.");

@@ -27,6 +27,7 @@ use serde_json::json;
 
 use self::report::Report;
 use super::alter_table::clustering;
+use crate::access::Need;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::tables::not_delta;
@@ -158,7 +159,8 @@ struct Job {
 
 impl Job {
     async fn named(resolver: &Resolver, table: &TableRef) -> Result<Self> {
-        Self::begin(resolver, &resolver.session().delta_target(table).await?.table).await
+        Self::begin(resolver, &resolver.session().delta_target(table, Need::Modify).await?.table)
+            .await
     }
 
     async fn begin(resolver: &Resolver, table: &Table) -> Result<Self> {

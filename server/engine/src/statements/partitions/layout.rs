@@ -12,15 +12,15 @@ use deltawire_types::{DataType, Error, Result, ScalarValue, quote_name, same_nam
 use itertools::Itertools;
 use object_store::path::Path;
 
-use crate::Engine;
-use crate::catalog::{FileTable, TableEntry, TableName};
+use crate::access::Need;
+use crate::catalog::{Catalog, FileTable, TableEntry, TableName};
 use crate::resolve::Resolver;
 
 /// Values for some of the partition columns.
 pub(in crate::statements) type Values = Vec<(String, ScalarValue)>;
 
 pub(in crate::statements) struct Layout {
-    engine: Arc<Engine>,
+    catalog: Arc<dyn Catalog>,
     name: TableName,
     pub store: Store,
     columns: Vec<(String, DataType)>,
@@ -29,13 +29,18 @@ pub(in crate::statements) struct Layout {
 }
 
 impl Layout {
-    pub fn of(resolver: &Resolver, entry: &TableEntry, table: &FileTable) -> Result<Self> {
+    pub fn of(
+        resolver: &Resolver,
+        entry: &TableEntry,
+        table: &FileTable,
+        need: Need,
+    ) -> Result<Self> {
         let typed =
             |name: &String| Some((name.clone(), table.schema.find(name)?.1.data_type.clone()));
         Ok(Self {
-            engine: Arc::clone(resolver.engine()),
+            catalog: resolver.access().catalog(),
             name: entry.name.clone(),
-            store: resolver.engine().storage.store(&entry.location)?,
+            store: resolver.access().store(&entry.location, need)?,
             columns: table.partition_columns.iter().filter_map(typed).collect(),
             listed: table.partitions.clone(),
             zone: resolver.context().time_zone.to_arrow()?,
@@ -133,7 +138,7 @@ impl Layout {
             }
             Ok(())
         };
-        self.engine.catalog.alter_table(&self.name, &edit).await
+        self.catalog.alter_table(&self.name, &edit).await
     }
 
     /// Deletes all files of these partitions but the `kept` ones. `""` is the whole table.

@@ -11,6 +11,7 @@ pub(super) use layout::{Layout, Values, discover_columns, partition_folders};
 
 use super::listing::{listing, rows_of, text};
 use super::subject::Subject;
+use crate::access::Need;
 use crate::catalog::{FileTable, TableEntry};
 use crate::resolve::Resolver;
 use crate::rows::Rows;
@@ -23,7 +24,7 @@ pub(super) async fn show(
 ) -> Result<Rows> {
     let partitions = match resolver.session().file_table(name, "SHOW PARTITIONS").await? {
         Some((entry, table)) => {
-            let layout = partitioned(resolver, &entry, &table)?;
+            let layout = partitioned(resolver, &entry, &table, Need::Read)?;
             let values = layout.values(resolver, spec)?;
             layout.matching(&values).await?
         }
@@ -57,7 +58,7 @@ pub(super) async fn alter(
         let message = format!("{shown} has no partitions to recover.");
         return Err(Error::analysis("NOT_A_PARTITIONED_TABLE", "42809", message));
     }
-    let layout = partitioned(resolver, &entry, &table)?;
+    let layout = partitioned(resolver, &entry, &table, Need::Modify)?;
     let present = layout.partitions().await?;
     let (mut added, mut dropped) = (BTreeSet::new(), BTreeSet::new());
     match change {
@@ -122,7 +123,7 @@ pub(super) async fn truncate(
         return Err(Error::analysis("CANNOT_TRUNCATE_EXTERNAL_TABLE", "0A000", message)
             .with("tableName", &entry.name));
     }
-    let layout = Layout::of(resolver, entry, table)?;
+    let layout = Layout::of(resolver, entry, table, Need::Modify)?;
     let values = layout.values(resolver, spec)?;
     let partitions =
         if values.is_empty() { [String::new()].into() } else { layout.matching(&values).await? };
@@ -133,13 +134,18 @@ pub(super) async fn truncate(
     Ok(Rows::default())
 }
 
-fn partitioned(resolver: &Resolver, entry: &TableEntry, table: &FileTable) -> Result<Layout> {
+fn partitioned(
+    resolver: &Resolver,
+    entry: &TableEntry,
+    table: &FileTable,
+    need: Need,
+) -> Result<Layout> {
     if table.partition_columns.is_empty() {
         let condition = "INVALID_PARTITION_OPERATION.PARTITION_SCHEMA_IS_EMPTY";
         let message = format!("{} is not partitioned.", entry.name);
         return Err(Error::analysis(condition, "42601", message).with("name", &entry.name));
     }
-    Layout::of(resolver, entry, table)
+    Layout::of(resolver, entry, table, need)
 }
 
 fn not_found(entry: &TableEntry, values: &Values) -> Error {

@@ -38,7 +38,7 @@ pub(in crate::statements) async fn alter(
         }
         (Some(Object::View(view)), None) => changed(view, change).map(Some),
     };
-    resolver.engine().catalog.put_view(&name, &choose).await?;
+    resolver.access().catalog().put_view(&name, &choose).await?;
     if redefined.is_some() {
         resolver.session().caches.remove_stored(|cached| *cached == name);
     }

@@ -29,7 +29,7 @@ pub(super) async fn create(resolver: &mut Resolver, creation: &CreateView) -> Re
         (Some(Object::Table(_)), _) => Err(not_a_view(&name, "CREATE OR REPLACE VIEW")),
         _ => Ok(Some(entry.clone())),
     };
-    resolver.engine().catalog.put_view(&name, &choose).await?;
+    resolver.access().catalog().put_view(&name, &choose).await?;
     if creation.mode == CreateMode::CreateOrReplace {
         resolver.session().caches.remove_stored(|cached| *cached == name);
     }

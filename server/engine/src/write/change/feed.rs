@@ -33,7 +33,7 @@ impl Change<'_> {
         let Some(rows) = union(self.resolver, parts)? else { return Ok(()) };
 
         let data = self.target.spec();
-        let store = self.resolver.engine().storage.store(&data.store.location().join(FOLDER)?)?;
+        let store = data.store.below(FOLDER)?;
         let kind = StructField::new(CHANGE_TYPE_COLUMN, DataType::String, true);
         let schema = table.schema().iter().cloned().chain([kind]).collect();
         let mut spec = WriteSpec::new(store, schema, data.mapping, data.partition_columns);

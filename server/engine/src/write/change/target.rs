@@ -16,6 +16,7 @@ use deltawire_types::{DataType, Error, Result};
 use roaring::RoaringTreemap;
 
 use super::Found;
+use crate::access::Need;
 use crate::resolve::{Column, Namespace, Relation, Resolver};
 
 /// Every scan of it has the same column names, so an expression over `names` fits any of them.
@@ -40,8 +41,10 @@ impl Target {
                 .with("operation", statement)
         };
         let rows = resolver.changed_relation(plan)?;
-        let target = Self::of(resolver, rows)?.ok_or_else(refusal)?;
-        let table = resolver.engine().delta_table(target.snapshot.store().location())?;
+        let mut target = Self::of(resolver, rows)?.ok_or_else(refusal)?;
+        let table =
+            resolver.access().delta_table(target.snapshot.store().location(), Need::Modify)?;
+        target.snapshot = table.own(target.snapshot);
         if resolver
             .pinned(&table)
             .is_none_or(|latest| latest.version() != target.snapshot.version())

@@ -2,7 +2,9 @@
 
 use deltawire_types::{Error, Options, Result, quote_path};
 
-use crate::plan::{Command, CreateMode, CreateView, Plan, SchemaMode, ViewChange, ViewKind};
+use crate::plan::{
+    Command, CreateMode, CreateView, Plan, SchemaMode, Securable, ViewChange, ViewKind,
+};
 use crate::sql::parser::Parser;
 
 impl Parser<'_> {
@@ -57,6 +59,9 @@ impl Parser<'_> {
 
     pub(super) fn alter_view(&mut self) -> Result<Command> {
         let name = self.name()?;
+        if let Some(command) = self.new_owner(Securable::Table(name.clone()))? {
+            return Ok(command);
+        }
         let change = if self.eat("RENAME TO") {
             return Ok(Command::Rename { from: name, to: self.name()?, is_view: true });
         } else if self.eat("SET TBLPROPERTIES") {
