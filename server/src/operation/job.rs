@@ -87,7 +87,8 @@ impl Job {
     async fn run(self, plan: Option<spark::Plan>) -> Result<()> {
         self.record.start();
         let interval = self.session.engine.settings().progress_interval();
-        let work = self.record.trace.follow(self.answer(plan));
+        // The future is large, and each layer around it would copy it.
+        let work = self.record.trace.follow(Box::pin(self.answer(plan)));
         progress::reporting(&self.operation.responses, interval, work).await
     }
 

@@ -102,7 +102,7 @@ impl SparkConnectService for Service {
             session.begin(&self.0, Uuid::new_v4(), CancellationToken::new(), Kind::Analysis);
         let record = Arc::clone(&entry.record);
         let answer = analyze::answer(Arc::clone(&session), record, request.into_inner());
-        reply(&session, self.0.analyse(entry, answer).await)
+        reply(&session, self.0.analyse(entry, Box::pin(answer)).await)
     }
 
     async fn config(&self, request: Request<spark::ConfigRequest>) -> Reply<spark::ConfigResponse> {
