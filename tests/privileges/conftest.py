@@ -22,6 +22,5 @@ def office(building):
     yield building
     gc.collect(0)
     gc.enable()
-    for user in building.users:
-        user.spark.catalog.clearCache()
+    building.ann.spark.catalog.clearCache()
     assert all("panicked at" not in server.log() for server in building.servers)

@@ -15,6 +15,7 @@ from tests.harness.team import Team
 
 # The value, column and comment that no refusal may show.
 SECRETS = re.compile("hush|wage|classified")
+WITHOUT_ROWS = "GRANT", "REVOKE", "CREATE", "ALTER", "DROP", "INSERT"
 
 
 class User:
@@ -31,7 +32,7 @@ class User:
                 result = eval(step.removeprefix("py "), names)
             else:
                 result = self.spark.sql(step)
-            if isinstance(result, DataFrame):
+            if isinstance(result, DataFrame) and not step.startswith(WITHOUT_ROWS):
                 result = sorted(map(tuple, result.collect()), key=str)
         return result
 
@@ -72,7 +73,6 @@ class Office(ExitStack):
         self.servers = [self.enter_context(Server(self.warehouse, *flags)) for _ in range(2)]
         self.ann, self.bob = (User(self, self.servers[0], name) for name in ("ann", "bob"))
         self.olga, self.root = (User(self, self.servers[1], name) for name in ("olga", "root"))
-        self.users = [self.ann, self.bob, self.olga, self.root]
         for user, database in ("olga", "hr"), ("ann", "ann"), ("bob", "bob"):
             (self.folder / user).mkdir()
             self.root(

@@ -33,11 +33,11 @@ OWNING = [
     "ALTER TABLE hr.pay$N RENAME TO hr.renamed$N",
     "ALTER TABLE hr.pay$N ADD COLUMNS (more INT)",
     "ALTER TABLE hr.pay$N SET TBLPROPERTIES (a = 'b')",
+]
+OWNING_DELTA = [
     "ALTER TABLE hr.pay$N OWNER TO bob",
     "GRANT SELECT ON hr.pay$N TO root",
     "REVOKE SELECT ON hr.pay$N FROM ann",
-]
-OWNING_DELTA = [
     f"ALTER TABLE delta.`{PATH}` ADD CONSTRAINT positive CHECK (id > 0)",
     "COMMENT ON TABLE hr.pay$N IS 'mine'",
     "VACUUM hr.pay$N",

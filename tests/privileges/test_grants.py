@@ -125,7 +125,7 @@ def test_a_warehouse_of_format_2_opens_whole_and_belongs_to_administrators(
     for number in range(100):
         root.sql(f"GRANT SELECT ON shop.days TO GROUP g{number}")
     assert json.loads((warehouse / "_catalog/checkpoint.json").read_text())["format"] == 3
-    server.kill()
+    server.__exit__()
     moved = start_server(*team.flags, warehouse=warehouse.rename(tmp_path / "moved"))
     bob = team.connect(moved, "bob")
     assert bob.table("shop.orders").count() == 3

@@ -216,6 +216,20 @@ def test_a_stale_version_is_not_served_to_others(office):
     office.olga("REVOKE SELECT ON hr.pay FROM ann")
 
 
+def test_a_stale_version_of_a_dropped_table_is_not_served_for_its_successor(office):
+    setting = "spark.databricks.delta.stalenessLimit"
+    office.make_pay()
+    office.olga("GRANT SELECT ON hr.pay$N TO ann")
+    office.ann("TABLE hr.pay$N")
+    office.olga("DROP TABLE hr.pay$N", "CREATE TABLE hr.pay$N (id INT) USING DELTA")
+    office.olga("GRANT SELECT ON hr.pay$N TO bob")
+    try:
+        assert office.bob(f"SET {setting} = 1h", "py spark.table('hr.pay$N').columns") == ["id"]
+    finally:
+        office.bob(f"RESET {setting}")
+        office.olga("DROP TABLE hr.pay$N")
+
+
 def test_a_refusal_is_the_same_whether_or_not_there_is_something(office):
     for there, missing, statement in [
         ("pay", "nil", "TABLE hr.{}"),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use deltawire_storage::{Location, Store, Usage};
+use deltawire_storage::{Location, Store};
 use deltawire_types::Result;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -185,7 +185,13 @@ impl Table {
         let Cached { latest, read_at, written_at, .. } = self.shared.cached.lock().clone();
         let fresh = read_at > written_at && read_at.is_some_and(|at| at.elapsed() < limit);
         let Some(snapshot) = latest.filter(|_| fresh) else { return self.require_latest().await };
-        self.store.check(&snapshot.anchor.location, Usage::Read)?;
+        // It may be of a table that was dropped since, and that this user could not read.
+        let anchor = &snapshot.anchor;
+        if self.store.is_scoped()
+            && self.store.head(&anchor.location).await?.as_ref() != Some(anchor)
+        {
+            return self.require_latest().await;
+        }
         if self.shared.reading.try_lock().is_ok() {
             let table = self.clone();
             // A failure shows once the limit has passed and a query reads the log itself.
