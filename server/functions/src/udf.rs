@@ -1,7 +1,7 @@
 //! Turns a kernel into a DataFusion function.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::DataType as Arrow;
 use datafusion::common::Result as DataFusionResult;
@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use deltawire_types::{DataType, Error, Origin, Result, ScalarValue, conform};
 use itertools::Itertools;
 
-use crate::input::{Input, Memory};
+use crate::input::{Input, Memory, put};
 use crate::registry::{self, Function};
 use crate::statement::{afford, making};
 use crate::{TimeZone, Typed};
@@ -145,6 +145,8 @@ struct Udf {
     signature: Signature,
     result: Arrow,
     memory: Memory,
+    /// How its calls' names begin.
+    head: OnceLock<String>,
     origin: Origin,
 }
 
@@ -163,8 +165,30 @@ impl Udf {
             signature,
             result,
             memory: Memory::default(),
+            head: OnceLock::new(),
             origin: Origin::default(),
         }
+    }
+
+    /// The calls of a chain share one buffer, or each would copy the names of all below it.
+    fn write_name(&self, out: &mut String, args: &[Expr]) {
+        out.push_str(self.head.get_or_init(|| {
+            let Binding { name, args: types, result, settings, .. } = &self.binding;
+            let collated = types.iter().filter(|it| it.is_collated());
+            let collated = collated.map(|it| format!(", {it}")).join("");
+            format!("{name}<{result}, {:?}{collated}>(", settings.mode)
+        }));
+        for (position, arg) in args.iter().enumerate() {
+            out.push_str(if position > 0 { ", " } else { "" });
+            match arg {
+                Expr::ScalarFunction(call) => match call.func.inner().downcast_ref::<Self>() {
+                    Some(udf) => udf.write_name(out, &call.args),
+                    None => put!(out, "{}", arg.schema_name()),
+                },
+                _ => put!(out, "{}", arg.schema_name()),
+            }
+        }
+        out.push(')');
     }
 }
 
@@ -190,10 +214,9 @@ impl ScalarUDFImpl for Udf {
 
     /// DataFusion tells expressions apart by this name, so it includes what the arguments do not.
     fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
-        let Binding { name, args: types, result, settings, .. } = &self.binding;
-        let collated = types.iter().filter(|it| it.is_collated()).map(ToString::to_string);
-        let args = args.iter().map(|arg| arg.schema_name().to_string()).chain(collated).join(", ");
-        Ok(format!("{name}<{result}, {:?}>({args})", settings.mode))
+        let mut name = String::new();
+        self.write_name(&mut name, args);
+        Ok(name)
     }
 
     fn signature(&self) -> &Signature {

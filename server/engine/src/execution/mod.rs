@@ -6,6 +6,7 @@ mod extremes;
 mod in_order;
 mod joins;
 mod limits;
+mod long_joins;
 mod partitions;
 pub(crate) mod recursion;
 mod variant_parts;
@@ -49,6 +50,9 @@ pub async fn measured<T>(progress: &Arc<Progress>, work: impl Future<Output = T>
 
 fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;
+    for rule in rules.iter_mut().filter(|rule| rule.name() == "eliminate_cross_join") {
+        *rule = Arc::new(long_joins::UnlessAllHaveKeys(Arc::clone(rule)));
+    }
     rules.push(Arc::new(extremes::ExtremesFromLog));
     rules
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column as PlanColumn;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, Union, binary_expr};
 use deltawire_functions::{self as functions, Typed};
 use deltawire_syntax::plan::{SetKind, SetOperation};
@@ -66,14 +67,11 @@ impl Resolver {
         let mut sides = [(&left.names, &mut left_fields), (&right.names, &mut right_fields)];
         let hidden =
             if is_union && operation.all { self.carry_input_file(&mut sides)? } else { Vec::new() };
-        let (left_plan, right_plan) =
-            (project(left.plan, left_fields)?, project(right.plan, right_fields)?);
         let plan = if is_union {
-            LogicalPlan::Union(Union::try_new_with_loose_types(vec![
-                Arc::new(left_plan),
-                Arc::new(right_plan),
-            ])?)
+            union(left.plan, left_fields, project(right.plan, right_fields)?)?
         } else {
+            let (left_plan, right_plan) =
+                (project(left.plan, left_fields)?, project(right.plan, right_fields)?);
             columns.iter().try_for_each(require_comparable)?;
             self.compare_rows(left_plan, right_plan, &columns, operation)?
         };
@@ -266,4 +264,30 @@ fn width_mismatch(left: &[Column], right: &[Column]) -> Error {
         right.len()
     );
     Error::analysis("NUM_COLUMNS_MISMATCH", "42826", message)
+}
+
+/// A chain of unions becomes one union. The optimizer would do that too, but a step at a time, and
+/// with a new projection over every earlier input in each.
+fn union(left: LogicalPlan, fields: Vec<Expr>, right: LogicalPlan) -> Result<LogicalPlan> {
+    let is_renaming = |fields: &[Expr], input: &LogicalPlan| {
+        fields.iter().cloned().map(Expr::unalias).eq(fields_of(input))
+    };
+    let earlier = match &left {
+        LogicalPlan::Projection(top) if is_renaming(&top.expr, &top.input) => top.input.as_ref(),
+        other => other,
+    };
+    let (LogicalPlan::Union(earlier), true) = (earlier, is_renaming(&fields, &left)) else {
+        let inputs = vec![Arc::new(project(left, fields)?), Arc::new(right)];
+        return Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?));
+    };
+    let names = right.schema().columns();
+    let renamed = |plan: &LogicalPlan, names: Vec<PlanColumn>| -> Vec<Expr> {
+        fields_of(plan).into_iter().zip(names).map(|(field, it)| field.alias(it.name)).collect()
+    };
+    let as_earlier = renamed(&right, earlier.schema.columns());
+    let mut inputs = earlier.inputs.clone();
+    inputs.push(Arc::new(project(right, as_earlier)?));
+    let all = LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?);
+    let fields = renamed(&all, names);
+    project(all, fields)
 }

@@ -19,7 +19,9 @@ use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::scan::ScanFile;
@@ -28,6 +30,7 @@ use crate::scan::errors::{bad_footer, damaged};
 /// Labels the columns that a file stores as INT96, which have calendar rules of their own.
 pub const INT96_ZONE: &str = "+00:00";
 const CACHE_BYTES: usize = 256 << 20;
+const BATCH_BYTES: i64 = 16 << 20;
 const LIKELY_FOOTER_BYTES: usize = 64 << 10;
 const SETTLING_MILLIS: i64 = 2000;
 
@@ -66,6 +69,23 @@ impl Footer {
     pub(crate) fn has_legacy_calendar(&self) -> bool {
         let calendar = super::Calendar::of(self.metadata().file_metadata());
         calendar.legacy_dates || calendar.legacy_int96
+    }
+
+    /// As many rows of these top-level columns as fit in a batch, where they are widest.
+    pub(super) fn rows_in_a_batch(&self, roots: &[usize]) -> usize {
+        let width = |group: &RowGroupMetaData| {
+            let leaves = roots.iter().flat_map(|root| {
+                let end = self.first_leaves.get(root + 1).copied().unwrap_or(group.num_columns());
+                self.first_leaves.get(*root).and_then(|start| group.columns().get(*start..end))
+            });
+            // A dictionary hides the size of values that repeat, which newer files also state.
+            let bytes = leaves.flatten().map(|leaf| {
+                leaf.uncompressed_size().max(leaf.unencoded_byte_array_data_bytes().unwrap_or(0))
+            });
+            bytes.fold(0, i64::saturating_add) / group.num_rows().max(1)
+        };
+        let widest = self.reader.metadata().row_groups().iter().map(width).fold(1, i64::max);
+        (BATCH_BYTES / widest).max(1) as usize
     }
 
     /// The schema that Spark left in the file, or else the one that its Parquet types imply.

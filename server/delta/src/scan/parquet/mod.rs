@@ -188,6 +188,11 @@ impl OpenFile {
             };
             sources.insert(column, source);
         }
+        let roots = sources.values().filter_map(|source| match source {
+            Source::Stored(root, _) => Some(*root),
+            _ => None,
+        });
+        let batch_rows = batch_rows.min(footer.rows_in_a_batch(&roots.collect::<Vec<_>>()));
         Ok(Self { scan, name, path: file.path.clone(), footer, sources, batch_rows })
     }
 
