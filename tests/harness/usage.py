@@ -1,6 +1,7 @@
 """What a process uses of the machine, as Linux tells it."""
 
 import os
+import resource
 from pathlib import Path
 
 
@@ -12,6 +13,13 @@ def cpu_seconds(pid: int) -> float:
 def peak_resident_bytes(pid: int) -> int:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def cap_growth(pid: int, more_bytes: int) -> None:
+    """Limits its address space, of which each new thread's stack takes 256 MiB."""
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[0])
+    most = pages * resource.getpagesize() + more_bytes
+    resource.prlimit(pid, resource.RLIMIT_AS, (most, most))
 
 
 def forget_peak(pid: int) -> None:
