@@ -264,6 +264,10 @@ pub(crate) struct Patterns<'a, T> {
 }
 
 impl<T: Send + Sync + 'static> Patterns<'_, T> {
+    pub fn is_constant(&self) -> bool {
+        self.texts.mask == 0
+    }
+
     #[inline]
     pub fn at(&mut self, row: usize) -> Result<&T> {
         let current = match self.current.take() {

@@ -249,13 +249,20 @@ impl Feed {
                 None => self.is_done = true,
             }
         }
-        self.decode_whole_lines();
-        let (taken, parsed) = parser(&self.text, self.is_done)?;
-        self.text.drain(..taken);
+        let own = self.take_whole_lines();
+        let decoded = self.charset.decode(&self.undecoded[own.clone()]).0;
+        let text = match std::mem::take(&mut self.text) {
+            nothing if nothing.is_empty() => decoded,
+            begun => (begun + &decoded).into(),
+        };
+        let (taken, parsed) = parser(&text, self.is_done)?;
+        self.text.push_str(&text[taken..]);
+        self.undecoded.drain(..own.end);
         Ok(Some(parsed))
     }
 
-    fn decode_whole_lines(&mut self) {
+    /// The part of `undecoded` that is next to be parsed.
+    fn take_whole_lines(&mut self) -> Range<usize> {
         let mut bytes = self.undecoded.as_slice();
         if !self.is_done {
             // It may be half of a CRLF.
@@ -278,9 +285,8 @@ impl Feed {
         if end > 0 && std::mem::take(&mut self.may_meet_mark) {
             own = own.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(own);
         }
-        self.text.push_str(&self.charset.decode(own).0);
-        self.undecoded.drain(..end);
         self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(end));
+        end - own.len()..end
     }
 }
 

@@ -78,7 +78,7 @@ impl Dialect {
     }
 
     /// The text before the first separator, and the text after it if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn split<'a>(&self, line: &'a str) -> (&'a str, Option<&'a str>) {
         let found = match self.separator.as_bytes() {
             [byte] => find_near(*byte, line.as_bytes()),
@@ -89,10 +89,10 @@ impl Dialect {
 }
 
 /// Most fields end within a few words, sooner than a call of `memchr` pays.
-#[inline]
+#[inline(always)]
 fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let (words, _) = text[..text.len().min(32)].as_chunks::<8>();
+    let (words, _) = text[..text.len().min(48)].as_chunks::<8>();
     for (number, word) in words.iter().enumerate() {
         let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
         // The lowest bit that is left lies in the first byte that is zero.
@@ -141,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_separator_is_found_at_any_place_among_any_bytes() {
-        for (length, other) in (0..45).flat_map(|it| [b'+', b'-', 0, 0xac].map(|byte| (it, byte))) {
+        for (length, other) in (0..60).flat_map(|it| [b'+', b'-', 0, 0xac].map(|byte| (it, byte))) {
             let mut text = vec![other; length];
             assert_eq!(find_near(b',', &text), None);
             for at in (0..length).rev() {

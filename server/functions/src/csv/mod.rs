@@ -1,6 +1,7 @@
 //! CSV text: one parser and one writer, for the functions here and for files.
 
 mod dialect;
+mod direct;
 mod infer;
 mod layout;
 mod parser;

@@ -1,10 +1,13 @@
 //! Turns CSV records into columns.
 
-use arrow::array::{StringViewArray, StringViewBuilder};
-use deltawire_types::{DataType, Error, ErrorKind, Options, Result, same_name};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, StringViewArray, StringViewBuilder};
+use deltawire_types::{DataType, Error, ErrorKind, Options, Result, StructField, same_name};
 use itertools::Itertools;
 
 use super::dialect::StrayQuote;
+use super::direct::Sink;
 use super::{Dialect, Tokenizer};
 use crate::TimeZone;
 use crate::errors::excerpt;
@@ -28,7 +31,7 @@ pub struct Csv {
     checks_header: bool,
     /// Whether a query that reads only some fields is still troubled by their number.
     always_counts_fields: bool,
-    longest_field: Option<usize>,
+    pub(super) longest_field: Option<usize>,
 }
 
 /// Some fields of a run of records.
@@ -91,6 +94,13 @@ impl Csv {
         (text.len() - tokenizer.rest.len(), records)
     }
 
+    /// What the text of a field stands for.
+    #[inline]
+    pub(super) fn value<'a>(&'a self, text: Option<&'a str>) -> Option<&'a str> {
+        let text = text.map(|it| if it.is_empty() { &self.empty_value } else { it });
+        text.filter(|text| *text != self.null_value)
+    }
+
     /// `wanted` has an entry for each field that a record should have.
     pub(super) fn split<'a>(&self, texts: Vec<&'a str>, wanted: &[bool]) -> Result<Block<'a>> {
         let mut tokenizer = Tokenizer::new(&self.dialect, "", true);
@@ -104,8 +114,7 @@ impl Csv {
                     is_too_long |= text.encode_utf16().nth(longest).is_some();
                 }
                 if let Some(Some(builder)) = builders.get_mut(position) {
-                    let text = text.map(|it| if it.is_empty() { &self.empty_value } else { it });
-                    builder.append_option(text.filter(|text| *text != self.null_value));
+                    builder.append_option(self.value(text));
                 }
             });
             if is_too_long {
@@ -140,7 +149,23 @@ impl Csv {
                 *is_wanted = true;
             }
         }
-        let Block { texts, miscounted: mut malformed, fields } = self.split(texts, &wanted)?;
+        let sink = |((column, field), is_wanted): ((usize, &StructField), &bool)| {
+            let is_literal = target.spelling(column).is_none_or(|it| !it.overrides);
+            match (is_wanted, is_literal) {
+                (false, _) => Sink::Unwanted,
+                (true, true) => Sink::of(&field.data_type, texts.len()),
+                (true, false) => Sink::of(&DataType::String, texts.len()),
+            }
+        };
+        let sinks = target.stored().zip(&wanted).map(sink).collect();
+        let (mut malformed, fields, texts) = match self.split_directly(&texts, sinks) {
+            Some(fields) => (vec![false; texts.len()], fields, texts),
+            None => {
+                let Block { texts, miscounted, fields } = self.split(texts, &wanted)?;
+                let fields = fields.into_iter().map(|it| Some(Arc::new(it?) as ArrayRef));
+                (miscounted, fields.collect(), texts)
+            }
+        };
         // As in Spark, a query is not troubled by fields that it does not read.
         if wanted.contains(&false) && !self.always_counts_fields {
             malformed.fill(false);
@@ -150,6 +175,10 @@ impl Csv {
             let texts = fields.get(position_of(column)).and_then(Option::as_ref);
             let Some((texts, field)) = texts.zip(target.stored_field(column)) else {
                 records.columns.push(None);
+                continue;
+            };
+            let Some(texts) = texts.as_string_view_opt() else {
+                records.columns.push(Some(Arc::clone(texts)));
                 continue;
             };
             let mut values = self.values.parse(texts.clone(), &field.data_type)?;

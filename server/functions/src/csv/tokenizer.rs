@@ -63,7 +63,7 @@ impl<'d, 'a> Tokenizer<'d, 'a> {
         let dialect = self.dialect;
         let (mut count, mut rest) = (0, Some(record));
         while let Some(text) = rest {
-            if let Some(inside) = self.opening_quote(text) {
+            let value = if let Some(inside) = self.opening_quote(text) {
                 let after = self.unquote(inside);
                 self.saw_open_quote |= after.is_none();
                 let (stray, more) = dialect.split(after.unwrap_or_default());
@@ -79,8 +79,8 @@ impl<'d, 'a> Tokenizer<'d, 'a> {
                     self.unescaped = self.unescaped.replace("\r\n", "\n");
                 }
                 let is_skipped = is_stray && dialect.stray_quote == StrayQuote::SkipValue;
-                field(count, (!is_skipped).then_some(self.unescaped.as_str()));
                 rest = more;
+                (!is_skipped).then_some(self.unescaped.as_str())
             } else {
                 let (mut value, more) = dialect.split(text);
                 if dialect.trim_start {
@@ -89,9 +89,10 @@ impl<'d, 'a> Tokenizer<'d, 'a> {
                 if dialect.trim_end {
                     value = value.trim_ascii_end();
                 }
-                field(count, Some(value).filter(|value| !value.is_empty()));
                 rest = more;
-            }
+                Some(value).filter(|value| !value.is_empty())
+            };
+            field(count, value);
             count += 1;
         }
         count

@@ -116,6 +116,10 @@ impl Values {
         self.special.iter().any(|(spelling, _)| spelling == text)
     }
 
+    pub(crate) fn spells_special_floats_in_digits(&self) -> bool {
+        self.special.iter().any(|(spelling, _)| spelling.contains(|c: char| c.is_ascii_digit()))
+    }
+
     pub fn pattern(&self, data_type: &DataType) -> Option<&DatePattern> {
         match data_type {
             DataType::Date => self.date.as_ref(),

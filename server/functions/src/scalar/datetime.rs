@@ -89,7 +89,18 @@ fn parse(input: &Input) -> Result<ArrayRef> {
     let texts = input.texts(0)?;
     let mut patterns = input.patterns(input.texts(1)?, DatePattern::compile_for_parsing);
     let to = &input.binding.result;
-    input.map(|row| patterns.at(row)?.timestamp(texts.at(row), to, input.zone, input.mode))
+    let is_constant = patterns.is_constant();
+    // Events in order of time often share their text with the one before.
+    let mut last = None;
+    input.map(|row| {
+        let given = texts.at(row);
+        if let Some((_, micros)) = last.filter(|(before, _)| *before == given && is_constant) {
+            return Ok(micros);
+        }
+        let micros = patterns.at(row)?.timestamp(given, to, input.zone, input.mode)?;
+        last = Some((given, micros));
+        Ok(micros)
+    })
 }
 
 /// The first argument counts in `unit`s of microseconds.

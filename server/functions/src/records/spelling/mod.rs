@@ -32,7 +32,7 @@ enum Style {
 pub struct Spelling {
     styles: Vec<Style>,
     /// Whether Spark's reading is wrong even where it gives a value, as of `1.234` beside `1.234,5`.
-    overrides: bool,
+    pub(crate) overrides: bool,
     /// Without styles: one of the values, none of which can be read.
     example: String,
 }

@@ -39,6 +39,12 @@ impl Reader<'_> {
     fn items(&mut self, items: &[Item]) -> Option<()> {
         for item in items {
             match item {
+                Item::Literal(text) if matches!(text.as_bytes(), [it] if self.scanner.eat(*it)) => {
+                }
+                Item::Number { field, least: 2, most: 2, .. } => {
+                    let value = self.scanner.fixed(2)?;
+                    self.set(*field, value)?;
+                }
                 Item::Literal(text) => self.scanner.eat_word(text).then_some(())?,
                 Item::Number { field, least, most, reserved } => {
                     let value = if least == most {
