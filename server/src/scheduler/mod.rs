@@ -73,7 +73,7 @@ impl Scheduler {
         let (work, _interrupt_if_dropped) = deltawire_engine::interruptible(work);
         let thread = tokio::task::spawn_blocking(move || {
             let _held = (place, unfinished);
-            queries.block_on(stop.run_until_cancelled(work))
+            deltawire_storage::on_own_thread(|| queries.block_on(stop.run_until_cancelled(work)))
         });
         match crate::huge_pages::allow_if_long(thread).await {
             Ok(outcome) => outcome.unwrap_or_else(|| Err(cancelled(false))),

@@ -10,7 +10,7 @@ mod store;
 
 pub use cloud::OUTCOME_UNKNOWN;
 pub use links::Links;
-pub use local::Syncs;
+pub use local::{Syncs, on_own_thread};
 pub use location::{Location, decode_uri_path, encode_uri_path};
 pub use scope::{Scope, Usage};
 pub use store::{Put, Storage, Store};

@@ -2,6 +2,7 @@
 //!
 //! `object_store`'s own local store syncs nothing, so it only does the reading here.
 
+mod inline;
 mod staging;
 mod syncs;
 
@@ -22,6 +23,7 @@ use object_store::{
     UploadPart,
 };
 
+pub use self::inline::on_own_thread;
 use self::staging::{Disk, Existing, Staged};
 use self::syncs::Part;
 pub use self::syncs::Syncs;
@@ -69,7 +71,7 @@ impl DurableDisk {
             staged.write_at(0, &data)?;
             staged.publish_unsynced()
         };
-        blocking(path, put).await
+        in_place(path, put).await
     }
 
     /// The files and folders in `folder` that sort after `after`. It looks at names alone.
@@ -114,7 +116,8 @@ impl ObjectStore for DurableDisk {
             }
         };
         let stage = self.stager(path)?;
-        let published = blocking(path, move || {
+        let is_commit = matches!(opts.extensions.get(), Some(Part::Awaits(_)));
+        let put = move || {
             let staged = stage()?;
             staged.write_at(0, &data)?;
             match (opts.extensions.get(), existing) {
@@ -124,8 +127,10 @@ impl ObjectStore for DurableDisk {
                 (Some(Part::Awaits(syncs)), _) => staged.publish_after(existing, || syncs.wait()),
                 _ => staged.publish(existing),
             }
-        });
-        if published.await? { Ok(WRITTEN) } else { Err(already_exists(path)) }
+        };
+        let published =
+            if is_commit { in_place(path, put).await } else { blocking(path, put).await };
+        if published? { Ok(WRITTEN) } else { Err(already_exists(path)) }
     }
 
     async fn put_multipart_opts(
@@ -152,6 +157,11 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        if inline::is_allowed()
+            && let Some(found) = inline::get(&self.reader.path_to_filesystem(path)?, path, &options)
+        {
+            return found;
+        }
         self.reader.get_opts(path, options).await
     }
 
@@ -228,10 +238,22 @@ async fn blocking<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?.map_err(|cause| Error::Generic {
-        store: STORE_NAME,
-        source: format!("cannot write /{path}: {cause}").into(),
-    })
+    tokio::task::spawn_blocking(work).await?.map_err(|cause| cannot_write(path, &cause))
+}
+
+/// Like [`blocking`], for work beside which the caller has nothing else to do.
+async fn in_place<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    if inline::is_allowed() {
+        return work().map_err(|cause| cannot_write(path, &cause));
+    }
+    blocking(path, work).await
+}
+
+fn cannot_write(path: &Path, cause: &io::Error) -> Error {
+    Error::Generic { store: STORE_NAME, source: format!("cannot write /{path}: {cause}").into() }
 }
 
 #[cfg(test)]

@@ -32,8 +32,13 @@ impl Syncs {
         Part::Awaits(self.clone()).into()
     }
 
+    /// How many nobody has waited for.
+    pub fn pending(&self) -> usize {
+        self.0.lock().len()
+    }
+
     pub(super) fn has_room(&self) -> bool {
-        self.0.lock().len() < MOST_PENDING
+        self.pending() < MOST_PENDING
     }
 
     pub(super) fn start(&self, sync: impl FnOnce() -> io::Result<()> + Send + 'static) {
