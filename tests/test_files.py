@@ -198,3 +198,13 @@ def test_long_and_short_runs_of_a_partition_keep_their_order(spark, tmp_path):
         (file,) = (tmp_path / "t" / f"part={number}").glob("*.parquet")
         expected = [row.id for row in rows.where(f"part = {number}").collect()]
         assert pq.read_table(file)["id"].to_pylist() == expected
+
+
+def test_a_large_partition_that_comes_back_gets_one_more_file(spark, tmp_path):
+    rows = spark.range(0, 480_000, 1, 1).selectExpr(
+        "id", "id DIV 80000 % 2 AS part", "lpad(id, 64, 'x') AS text"
+    )
+    rows.write.option("compression", "none").partitionBy("part").parquet(str(tmp_path / "t"))
+    for number, expected in enumerate([[80_000, 160_000], [240_000]]):
+        files = sorted((tmp_path / "t" / f"part={number}").glob("*.parquet"))
+        assert [pq.read_metadata(file).num_rows for file in files] == expected

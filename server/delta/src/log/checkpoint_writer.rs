@@ -170,7 +170,10 @@ async fn encode(fields: Fields, actions: Vec<Action>, parts: Vec<Part>) -> Resul
         let options =
             ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let schema = Arc::new(Schema::new(fields.clone()));
-        let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
+        // A buffer that grows is in memory twice, and room that stays unused costs nothing.
+        let room = parts.iter().map(|part| part.segment.memory_bytes()).sum();
+        let mut writer =
+            ArrowWriter::try_new_with_options(Vec::with_capacity(room), schema, options)?;
         for chunk in actions.chunks(SEGMENT_ROWS) {
             writer.write(&to_struct_array(chunk, &fields)?.into())?;
         }

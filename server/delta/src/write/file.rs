@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use deltawire_storage::{Store, Syncs, encode_uri_path};
+use bytes::Bytes;
+use deltawire_storage::{Store, encode_uri_path};
 use deltawire_types::{Error, Result};
+use object_store::PutOptions;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use parking_lot::Mutex;
@@ -39,6 +41,8 @@ pub struct DataFile {
     job: Arc<Job>,
     add: Add,
     path: Path,
+    /// All its bytes, until they are too many for a single put.
+    held: Vec<Bytes>,
     upload: BufWriter,
     encoder: Encoder,
     uploaded: usize,
@@ -89,6 +93,14 @@ pub async fn remove(store: Store, paths: Vec<Path>) {
             tracing::warn!(%path, %error, "cannot remove a file of a failed write");
         }
     }
+}
+
+/// [`BufWriter`] would drop the extensions of such a put.
+async fn put_whole(spec: &WriteSpec, path: &Path, parts: Vec<Bytes>) -> std::io::Result<()> {
+    let extensions = spec.syncs.as_ref().map(|syncs| syncs.joining()).unwrap_or_default();
+    let options = PutOptions { extensions, ..PutOptions::default() };
+    spec.store.objects().put_opts(path, parts.into_iter().collect(), options).await?;
+    Ok(())
 }
 
 impl DataFile {
@@ -143,9 +155,17 @@ impl DataFile {
             ..Add::default()
         };
         let upload =
-            BufWriter::with_capacity(spec.store.objects(), path.clone(), UPLOAD_PART_BYTES)
-                .with_extensions(spec.syncs.as_ref().map(Syncs::joining).unwrap_or_default());
-        Ok(Self { job: Arc::clone(job), add, path, upload, encoder, uploaded: 0, rows: 0 })
+            BufWriter::with_capacity(spec.store.objects(), path.clone(), UPLOAD_PART_BYTES);
+        Ok(Self {
+            job: Arc::clone(job),
+            add,
+            path,
+            held: Vec::new(),
+            upload,
+            encoder,
+            uploaded: 0,
+            rows: 0,
+        })
     }
 
     /// `rows` lack the partition columns.
@@ -164,11 +184,15 @@ impl DataFile {
 
     /// How many more rows the file may take.
     pub fn room(&self) -> usize {
-        let pending = self.parquet().map_or(0, ArrowWriter::in_progress_size);
-        if self.rows > 0 && (self.uploaded + pending) as u64 >= self.job.spec.target_file_size {
+        if self.rows > 0 && self.size() as u64 >= self.job.spec.target_file_size {
             return 0;
         }
         self.job.spec.max_file_rows.map_or(usize::MAX, |max| max.max(1) - self.rows)
+    }
+
+    /// About what it would be if the file were closed now.
+    pub fn size(&self) -> usize {
+        self.uploaded + self.parquet().map_or(0, ArrowWriter::in_progress_size)
     }
 
     pub fn memory(&self) -> usize {
@@ -189,10 +213,15 @@ impl DataFile {
             self.add.stats = Some(stats.to_json(&writer.finish()?));
         }
         self.upload_encoded().await?;
-        let Self { job, add, path, mut upload, uploaded, .. } = self;
+        let Self { job, add, path, held, mut upload, uploaded, .. } = self;
         Ok(tokio::spawn(async move {
             job.published.lock().push(path.clone());
-            upload.shutdown().await.map_err(|cause| {
+            let stored = if uploaded < UPLOAD_PART_BYTES {
+                put_whole(&job.spec, &path, held).await
+            } else {
+                upload.shutdown().await
+            };
+            stored.map_err(|cause| {
                 let message = format!("Cannot write {}: {cause}.", job.spec.store.locate(&path));
                 Error::new(
                     deltawire_types::ErrorKind::Execution,
@@ -229,8 +258,11 @@ impl DataFile {
 
     pub async fn append(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.uploaded += bytes.len();
-        if !bytes.is_empty() {
-            self.upload.put(bytes.into()).await?;
+        self.held.extend((!bytes.is_empty()).then(|| bytes.into()));
+        if self.uploaded >= UPLOAD_PART_BYTES {
+            for bytes in std::mem::take(&mut self.held) {
+                self.upload.put(bytes).await?;
+            }
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! Rows of a few folders go to files that stay open side by side. With many folders that would
 //! take too much memory, so the rest of the input is sorted by folder, on disk if need be.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -21,6 +21,8 @@ use crate::actions::{Add, PartitionValues};
 /// How much of a partitioned input is held before it is split.
 const HELD_BYTES: usize = if cfg!(test) { 1 << 20 } else { 64 << 20 };
 const ENCODER_BYTES: usize = 256 << 20;
+/// A smaller file stays open in case more rows come.
+const CLOSED_BYTES: usize = 4 << 20;
 const MAX_OPEN_FILES: usize = 64;
 const MAX_CLOSING_FILES: usize = 8;
 
@@ -28,6 +30,8 @@ pub struct Task {
     job: Arc<Job>,
     number: usize,
     open: BTreeMap<PartitionValues, DataFile>,
+    /// The folders that the input has left, unless it has come back to one.
+    passed: Option<BTreeSet<PartitionValues>>,
     created: usize,
     closing: VecDeque<JoinHandle<Result<Add>>>,
     adds: Vec<Add>,
@@ -43,6 +47,7 @@ impl Task {
             job,
             number,
             open,
+            passed: Some(BTreeSet::new()),
             created: 0,
             closing,
             adds,
@@ -83,6 +88,7 @@ impl Task {
             let files = self.open.len() + held.groups.len();
             if held.has_long_runs() && !sorted && files <= MAX_OPEN_FILES / 2 {
                 let runs = std::mem::replace(&mut held, Splitter::new(&job.spec)?);
+                self.close_passed(&runs).await?;
                 self.drain(&runs, 0, false).await?;
             }
             if held.bytes < HELD_BYTES && held_memory.try_resize(held.bytes).is_ok() {
@@ -102,6 +108,23 @@ impl Task {
             held_memory.free();
         }
         self.drain(&held, held.groups.len(), false).await
+    }
+
+    /// While the input seems ordered by folder, closes the large files that `next` has no rows for,
+    /// so that they go to the disk while others are encoded. A wrong guess costs a folder one file.
+    async fn close_passed(&mut self, next: &Splitter) -> Result<()> {
+        let coming: Vec<_> = next.groups.iter().map(|group| &group.folder.values).collect();
+        self.passed.take_if(|passed| coming.iter().any(|values| passed.contains(*values)));
+        let Some(passed) = &mut self.passed else { return Ok(()) };
+        let is_passed = |values: &PartitionValues, file: &mut DataFile| {
+            !coming.contains(&values)
+                && passed.insert(values.clone())
+                && file.size() >= CLOSED_BYTES
+        };
+        for (_, file) in self.open.extract_if(.., is_passed).collect::<Vec<_>>() {
+            self.close(file).await?;
+        }
+        Ok(())
     }
 
     /// Writes all held rows, and closes the files of the first `complete` folders.

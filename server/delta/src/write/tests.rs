@@ -115,6 +115,14 @@ async fn many_folders_get_one_ordered_file_each() {
 }
 
 #[tokio::test]
+async fn a_small_file_leaves_its_syncs_to_the_commit() {
+    let mut table = Table::new(vec![("id", numbers(10, |id| id))], Vec::new());
+    let syncs = table.spec.syncs.insert(Syncs::default()).clone();
+    table.write(1).await.unwrap();
+    assert_eq!(syncs.pending(), 2, "the file's and its folder's");
+}
+
+#[tokio::test]
 async fn a_failed_write_leaves_no_file() {
     let keys = (0..60_000).map(|row| if row < 59_999 { [b'a'] } else { [0xff] });
     let keys = Arc::new(BinaryArray::from_iter_values(keys));
