@@ -208,3 +208,18 @@ def test_a_large_partition_that_comes_back_gets_one_more_file(spark, tmp_path):
     for number, expected in enumerate([[80_000, 160_000], [240_000]]):
         files = sorted((tmp_path / "t" / f"part={number}").glob("*.parquet"))
         assert [pq.read_metadata(file).num_rows for file in files] == expected
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["-0", "+7", "007", " 7", '"7"', '""', "7.", "1e3", "7d", "NaN", "inf", "2147483648", "-"],
+)
+def test_a_csv_number_reads_the_same_where_each_field_is_measured(spark, tmp_path, odd):
+    for at, schema in enumerate(["a INT, b INT", "a INT, b BIGINT", "a INT, b DOUBLE"]):
+        (tmp_path / f"{at}.csv").write_text(f"1,-12\n2,\n3,{odd}\n")
+        plain, measured = (
+            spark.read.csv(str(tmp_path / f"{at}.csv"), schema, maxCharsPerColumn=most).collect()
+            for most in (-1, 99)
+        )
+        assert plain[:2] == [(1, -12), (2, None)]
+        assert repr(plain) == repr(measured)
