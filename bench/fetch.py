@@ -1,6 +1,6 @@
 """All of TPC-H `orders`, fetched into the client as an Arrow table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def cases(options: Options) -> Iterator[Case[pa.Table]]:
         if (found := duckdb.from_arrow(answer).aggregate(FINGERPRINT).fetchall()) != expected:
             raise AssertionError(f"the count and hash of the rows are {found}, not {expected}")
 
-    in_process = {
+    in_process: dict[str, Callable[[], pa.Table]] = {
         "duckdb": partial(ask_duckdb, duck, "FROM orders"),
         "deltalake": lambda: deltalake.DeltaTable(orders).to_pyarrow_table(),
     }

@@ -48,7 +48,8 @@ def results_of(workload: str, figure: Figure, options: Options) -> list[Result]:
 def totals(results: Sequence[Result]) -> list[Result]:
     """For each peer, the sums over the cases that it answered."""
     found = []
-    for peer in list(dict.fromkeys(result.peer for result in results if result.peer)) or [None]:
+    peers: list[str | None] = list(dict.fromkeys(it.peer for it in results if it.peer))
+    for peer in peers or [None]:
         own = [result for result in results if result.peer == peer]
         warm = [sum(side) for side in zip(*(result.warm for result in own), strict=True)]
         cold = [sum(side) for side in zip(*(result.cold for result in own), strict=True)]

@@ -35,7 +35,7 @@ SPARK_SETTINGS = {
 def deltawire_server(*flags: str) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as warehouse, Server(Path(warehouse), *flags) as server:
         # An unoptimized build says so here, and its times mean nothing.
-        print(server.log(), end="", file=sys.stderr)
+        sys.stderr.writelines(it for it in server.log().splitlines(True) if " INFO " not in it)
         yield server
 
 
