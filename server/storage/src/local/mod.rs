@@ -6,6 +6,7 @@ mod inline;
 mod staging;
 mod syncs;
 
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -166,7 +167,12 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.reader.get_ranges(path, ranges).await
+        let (file, wanted) = (self.reader.path_to_filesystem(path)?, ranges.to_vec());
+        match tokio::task::spawn_blocking(move || read_ranges(file, wanted)).await? {
+            Some(parts) => Ok(parts),
+            // That reader has the errors that callers know.
+            None => self.reader.get_ranges(path, ranges).await,
+        }
     }
 
     fn delete_stream(
@@ -223,6 +229,20 @@ impl MultipartUpload for Upload {
         self.staged.discard();
         Ok(())
     }
+}
+
+/// Unlike `object_store`, this does not zero a buffer before it fills it, which scans would feel.
+fn read_ranges(file: PathBuf, ranges: Vec<Range<u64>>) -> Option<Vec<Bytes>> {
+    let mut file = std::fs::File::open(file).ok()?;
+    let size = file.metadata().ok()?.len();
+    let read = |range: Range<u64>| {
+        let length = range.end.checked_sub(range.start).filter(|_| range.end <= size)?;
+        let mut bytes = Vec::with_capacity(length.try_into().ok()?);
+        file.seek(SeekFrom::Start(range.start)).ok()?;
+        let count = file.by_ref().take(length).read_to_end(&mut bytes).ok()?;
+        (count as u64 == length).then(|| bytes.into())
+    };
+    ranges.into_iter().map(read).collect()
 }
 
 fn folder_on_disk(folder: &Path) -> PathBuf {
