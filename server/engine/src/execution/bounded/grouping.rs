@@ -12,6 +12,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use deltawire_types::Result;
 use futures::{StreamExt, stream};
 
+use super::numbered::Numbered;
 use super::sort::MAX_HEAP_ROWS;
 use super::{Plan, constants, fed, in_copyable_slices, run, widths};
 use crate::memory::{Batches, least_bytes, with_pool};
@@ -45,7 +46,24 @@ pub(super) fn execute(
     if let Some(rows) = constants::most_rows(node)? {
         input = constants::in_slices(input, rows);
     }
-    if *groups.mode() == AggregateMode::Partial || groups.group_expr().is_empty() {
+    let numbered = Numbered::new(groups, &task)?;
+    let is_final = *groups.mode() != AggregateMode::Partial && !groups.group_expr().is_empty();
+    let node = Arc::clone(node);
+    let general = move |input| general(&node, is_final, partition, input, task);
+    match numbered {
+        Some(numbered) => Ok(numbered.run(input, Box::new(general))),
+        None => general(input),
+    }
+}
+
+fn general(
+    node: &Plan,
+    is_final: bool,
+    partition: usize,
+    input: Batches,
+    task: Arc<TaskContext>,
+) -> Result<Batches> {
+    if !is_final {
         return fed::run_on(node, partition, input, task);
     }
     let pool = Arc::clone(task.memory_pool());

@@ -9,6 +9,7 @@ mod explode;
 mod fed;
 mod grouping;
 mod join;
+mod numbered;
 mod planning;
 mod projection;
 mod sort;
