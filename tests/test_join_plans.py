@@ -7,7 +7,9 @@ from collections import Counter
 import deltalake
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import PySparkException
 
 SIZES = {"tiny": 6, "small": 60, "medium": 500, "large": 3000}
 
@@ -137,3 +139,23 @@ def test_a_partition_that_no_key_names_is_not_opened(spark, tmp_path):
         file.unlink()
     sql = f"SELECT count(id) FROM delta.`{tmp_path}` JOIN VALUES (0L), (2L) v(part) USING (part)"
     assert spark.sql(sql).collect() == [(200,)]
+
+
+@pytest.mark.parametrize("step", [1, 2**40])
+def test_pages_between_the_keys_are_not_read(spark, tmp_path, step):
+    file, rows = tmp_path / "sorted.parquet", pa.table({"id": range(0, 9000 * step, step)})
+    small_pages = {"data_page_size": 800, "write_batch_size": 100, "write_page_index": True}
+    pq.write_table(rows, file, use_dictionary=False, **small_pages)
+    stored, middle = bytearray(file.read_bytes()), pq.read_metadata(file).row_group(0).column(0)
+    start = middle.data_page_offset + middle.total_compressed_size // 2
+    stored[start : start + 2000] = b"\xff" * 2000
+    file.write_bytes(stored)
+
+    def found(*positions):
+        keys = ", ".join(f"({position * step}L)" for position in positions)
+        sql = f"SELECT id FROM parquet.`{file}` JOIN VALUES {keys} v(id) USING (id) ORDER BY id"
+        return [row.id // step for row in spark.sql(sql).collect()]
+
+    assert found(0, 99, 100, 8999, 9000) == [0, 99, 100, 8999]
+    with pytest.raises(PySparkException, match="FAILED_READ_FILE"):
+        found(*range(0, 9000, 50))

@@ -70,7 +70,8 @@ impl Filters {
 
     /// What statistics can be tested against.
     pub fn conditions(&self) -> Vec<PhysicalExprRef> {
-        self.iter().cloned().chain(self.keys.iter().filter_map(KeyTest::range)).collect()
+        let range = |test: &KeyTest| Some(test.keys_to_skip_by()?.range_of(&test.column));
+        self.iter().cloned().chain(self.keys.iter().filter_map(range)).collect()
     }
 }
 

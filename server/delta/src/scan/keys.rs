@@ -12,11 +12,14 @@ use datafusion::logical_expr::{Accumulator, Operator};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
 use deltawire_types::{Result, ScalarValue};
+use itertools::Itertools;
 
 /// Integers get a bit each if their range is at most this, or this many times their number.
 const SMALL_RANGE: u64 = 1 << 23;
 const MOST_BITS_PER_KEY: u64 = 64;
 const HASHED_BITS_PER_KEY: usize = 16;
+/// Up to this many integers are also kept in order, to find the pages that lie between them.
+const MOST_LISTED_KEYS: usize = 1 << 13;
 
 /// Where a join leaves its keys, once it has all of them.
 #[derive(Debug, Default)]
@@ -67,11 +70,10 @@ impl KeyTest {
         keys.filter(|keys| in_time && !self.bounds.as_ref().is_some_and(|it| keys.covers(it)))
     }
 
-    /// A condition that all keys meet, for statistics to be tested against.
-    pub fn range(&self) -> Option<PhysicalExprRef> {
-        // A Bloom filter passes some values outside the range, which would lose only some rows.
-        let keys = self.keys().filter(|keys| keys.first.is_some() || self.came_in_time.is_none());
-        keys.map(|keys| keys.range_of(&self.column))
+    /// The keys, if statistics may be tested against them.
+    pub fn keys_to_skip_by(&self) -> Option<&Arc<KeySet>> {
+        // A Bloom filter passes some other values, which would lose only some of their rows.
+        self.keys().filter(|keys| keys.first.is_some() || self.came_in_time.is_none())
     }
 }
 
@@ -114,6 +116,8 @@ impl KeyCollector {
 
     pub fn finish(mut self) -> Result<KeySet> {
         let bounds = (self.least.evaluate()?, self.greatest.evaluate()?);
+        let is_few = self.are_integers && self.numbers.len() <= MOST_LISTED_KEYS;
+        let listed = is_few.then(|| self.numbers.iter().copied().sorted_unstable().collect());
         let most_bits = SMALL_RANGE.max(self.numbers.len() as u64 * MOST_BITS_PER_KEY);
         let range = integer(&bounds.0).zip(integer(&bounds.1)).filter(|_| self.are_integers);
         let Some((first, last)) = range.filter(|(first, last)| last.abs_diff(*first) < most_bits)
@@ -124,7 +128,7 @@ impl KeyCollector {
                 let (word, bits) = hashed_place(number, length);
                 words[word] |= bits;
             }
-            return Ok(KeySet { bounds, words, first: None, is_gapless: false });
+            return Ok(KeySet { bounds, listed, words, first: None, is_gapless: false });
         };
         let mut words = vec![0_u64; (last.abs_diff(first) / 64 + 1) as usize];
         for number in self.numbers {
@@ -132,7 +136,13 @@ impl KeyCollector {
             words[(bit / 64) as usize] |= 1 << (bit % 64);
         }
         let count: u64 = words.iter().map(|word| u64::from(word.count_ones())).sum();
-        Ok(KeySet { bounds, words, first: Some(first), is_gapless: count > last.abs_diff(first) })
+        Ok(KeySet {
+            bounds,
+            listed,
+            words,
+            first: Some(first),
+            is_gapless: count > last.abs_diff(first),
+        })
     }
 }
 
@@ -141,6 +151,8 @@ impl KeyCollector {
 pub struct KeySet {
     /// NULL if there is no key.
     bounds: (ScalarValue, ScalarValue),
+    /// In ascending order, if they are a few integers.
+    pub(super) listed: Option<Vec<i64>>,
     words: Vec<u64>,
     /// The integer that the first bit stands for. Without it, `words` are a Bloom filter.
     first: Option<i64>,
@@ -173,7 +185,8 @@ impl KeySet {
         }
     }
 
-    fn range_of(&self, column: &Column) -> PhysicalExprRef {
+    /// A condition that all keys meet.
+    pub(super) fn range_of(&self, column: &Column) -> PhysicalExprRef {
         let compared = |operator, bound: &ScalarValue| -> PhysicalExprRef {
             Arc::new(BinaryExpr::new(Arc::new(column.clone()), operator, lit(bound.clone())))
         };

@@ -299,6 +299,10 @@ impl Reader {
             RowGroupAccess::Scan => {}
             RowGroupAccess::Selection(pages) => selection = selection.intersection(&pages),
         }
+        let keys = self.filters.keys.iter();
+        for pages in keys.filter_map(|test| pruning::pages_with_keys(&self.file, test, index)) {
+            selection = selection.intersection(&pages);
+        }
         let (first_row, rows) = (file_rows.start, file_rows.len());
         let group = RowGroup { index, first_row, rows, selected: Selected::of(&selection) };
         Remainder::filter(&self.file, group, &mut prepared.row_filter).await.map(Some)

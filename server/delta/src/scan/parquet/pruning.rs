@@ -12,11 +12,15 @@ use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use itertools::Itertools;
+use parquet::arrow::arrow_reader::RowSelection;
 use parquet::basic::Type;
 use parquet::file::metadata::ParquetMetaData;
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
 use super::adapter::Adapter;
 use super::{OpenFile, Source};
+use crate::scan::keys::KeyTest;
 
 pub struct Pruner {
     metadata: Arc<ParquetMetaData>,
@@ -60,6 +64,40 @@ impl Pruner {
         );
         plan.into_inner().into_iter().nth(row_group).unwrap_or(RowGroupAccess::Scan)
     }
+}
+
+/// The pages of a row group whose bounds have one of a join's keys between them, if that is known.
+pub fn pages_with_keys(file: &OpenFile, test: &KeyTest, row_group: usize) -> Option<RowSelection> {
+    let keys = test.keys_to_skip_by()?.listed.as_ref()?;
+    let Source::Stored(root, Adapter::Same) = file.sources.get(&test.column.index())? else {
+        return None;
+    };
+    let (metadata, leaf) = (file.footer.reader.metadata(), *file.footer.first_leaves.get(*root)?);
+    let pages = metadata.offset_index()?.get(row_group)?.get(leaf)?.page_locations();
+    let index = metadata.column_index()?.get(row_group)?.get(leaf)?;
+    let bounds = |page: usize| match index {
+        ColumnIndexMetaData::INT32(index) => {
+            Some((i64::from(*index.min_value(page)?), i64::from(*index.max_value(page)?)))
+        }
+        ColumnIndexMetaData::INT64(index) => {
+            Some((*index.min_value(page)?, *index.max_value(page)?))
+        }
+        _ => None,
+    };
+    let has_key = |(least, greatest)| {
+        keys.get(keys.partition_point(|key| *key < least)).is_some_and(|key| *key <= greatest)
+    };
+    let rows = file.footer.rows_of(row_group).count();
+    let starts = pages.iter().map(|page| page.first_row_index as usize).chain([rows]);
+    let is_sound = matches!(index, ColumnIndexMetaData::INT32(_) | ColumnIndexMetaData::INT64(_))
+        && index.num_pages() == pages.len() as u64
+        && pages.first()?.first_row_index == 0
+        && starts.clone().is_sorted();
+    let kept =
+        starts.tuple_windows().enumerate().filter(|(page, _)| bounds(*page).is_none_or(has_key));
+    is_sound.then(|| {
+        RowSelection::from_consecutive_ranges(kept.map(|(_, (start, end))| start..end), rows)
+    })
 }
 
 /// The filter in terms of the file's own columns, if their statistics can speak for it.

@@ -164,9 +164,7 @@ impl Descent<'_> {
             (own, other) = (Some(key.0), Some(key.1));
         }
         if let Some(built) = own.map(|at| self.onto(left, at)).transpose()?.flatten() {
-            let mut built = KeySourceExec::over(&built);
-            built.waits = true;
-            return Ok(Some(vec![Arc::new(built), Arc::clone(right)]));
+            return Ok(Some(vec![built, Arc::clone(right)]));
         }
         let probed = other.map(|at| self.onto(right, at)).transpose()?.flatten();
         Ok(probed.map(|probed| vec![Arc::clone(left), probed]))

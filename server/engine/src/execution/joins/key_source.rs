@@ -16,7 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use deltawire_delta::scan::{KeyCollector, KeyFilter};
 use deltawire_types::Error;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 /// More keys than this would rule out little, and no longer fit a processor's cache.
@@ -24,12 +24,10 @@ const MAX_ROWS: usize = 1 << 24;
 
 #[derive(Clone, Debug)]
 pub(super) struct KeySourceExec {
-    /// It has one partition, if there are `keys`.
+    /// It has one partition.
     pub input: Arc<dyn ExecutionPlan>,
     /// By position in the input.
     pub keys: Vec<(usize, Arc<KeyFilter>)>,
-    /// Whether the input starts only when it is read, by when outer joins have their keys.
-    pub waits: bool,
     has_run: Arc<AtomicBool>,
 }
 
@@ -40,18 +38,12 @@ struct Collection {
 }
 
 impl KeySourceExec {
-    /// `side` as one of these, which it may be already.
     pub fn over(side: &Arc<dyn ExecutionPlan>) -> Self {
-        side.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self {
-            input: Arc::clone(side),
-            keys: Vec::new(),
-            waits: false,
-            has_run: Arc::default(),
-        })
+        Self { input: Arc::clone(side), keys: Vec::new(), has_run: Arc::default() }
     }
 
     fn start_collection(&self, task: &TaskContext) -> Result<Option<Collection>> {
-        if self.keys.is_empty() || self.has_run.swap(true, Ordering::AcqRel) {
+        if self.has_run.swap(true, Ordering::AcqRel) {
             self.keys.iter().for_each(|(_, filter)| filter.withdraw());
             return Ok(None);
         }
@@ -91,7 +83,7 @@ impl DisplayAs for KeySourceExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let schema = self.schema();
         let keys = self.keys.iter().map(|(at, _)| schema.field(*at).name());
-        write!(f, "{}: keys=[{}], waits={}", self.name(), keys.format(", "), self.waits)
+        write!(f, "{}: keys=[{}]", self.name(), keys.format(", "))
     }
 }
 
@@ -144,13 +136,7 @@ impl ExecutionPlan for KeySourceExec {
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let mut collection = self.start_collection(&task)?;
-        let input = Arc::clone(&self.input);
-        let mut batches = match self.waits {
-            true => {
-                stream::once(async move { input.execute(partition, task) }).try_flatten().boxed()
-            }
-            false => input.execute(partition, task)?.boxed(),
-        };
+        let mut batches = self.input.execute(partition, task)?;
         let collected = stream::poll_fn(move |waker| {
             let next = ready!(batches.poll_next_unpin(waker));
             match (collection.take(), &next) {

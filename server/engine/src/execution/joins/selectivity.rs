@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::estimate::{Estimate, is_column, number};
 
 /// How many values a column is taken to have, if it is compared with one and nothing is known.
-const USUAL_VALUES: f64 = 20.;
+const USUAL_VALUES: f64 = 10.;
 const LIKE_SHARE: f64 = 0.1;
 const NULL_SHARE: f64 = 0.05;
 pub(super) const UNKNOWN_SHARE: f64 = 0.3;

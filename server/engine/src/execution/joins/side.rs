@@ -43,7 +43,7 @@ impl Size {
 
     /// With this side as the table.
     pub fn work_to_join(self, other: Self) -> f64 {
-        self.rows * (3. + self.width / 16.) + other.rows / 2.
+        self.rows * (3. + self.width / 32.) + other.rows / 2.
     }
 }
 
