@@ -153,8 +153,8 @@ def test_pages_between_the_keys_are_not_read(spark, tmp_path, step):
 
     def found(*positions):
         keys = ", ".join(f"({position * step}L)" for position in positions)
-        sql = f"SELECT id FROM parquet.`{file}` JOIN VALUES {keys} v(id) USING (id) ORDER BY id"
-        return [row.id // step for row in spark.sql(sql).collect()]
+        sql = f"SELECT id FROM parquet.`{file}` JOIN VALUES {keys} v(id) USING (id)"
+        return sorted(row.id // step for row in spark.sql(sql).collect())
 
     assert found(0, 99, 100, 8999, 9000) == [0, 99, 100, 8999]
     with pytest.raises(PySparkException, match="FAILED_READ_FILE"):
