@@ -1,11 +1,15 @@
 //! Runs a target's input as the server would run it.
 
+mod words;
+
 use std::path::Path;
 use std::sync::LazyLock;
 use std::thread;
 
 use deltawire_storage::{Location, Storage, Store};
 use tokio::runtime::{Builder, Runtime};
+
+pub use self::words::replace_a_word;
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());

@@ -6,7 +6,7 @@ use std::fs;
 
 use datafusion::logical_expr::{Expr, ident, lit};
 use deltawire_delta::{Snapshot, Table, Tables, partition_value};
-use deltawire_fuzz::in_an_empty_folder;
+use deltawire_fuzz::{in_an_empty_folder, replace_a_word};
 use deltawire_types::{Result, ScalarValue};
 
 const MOST_ENTRIES: usize = 4;
@@ -22,6 +22,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| in_an_empty_folder(async |folder, sto
     }
     let _ = examine(&table, input.len().is_multiple_of(8)).await;
 }));
+
+libfuzzer_sys::fuzz_mutator!(|buffer: &mut [u8], size: usize, most: usize, seed: u32| {
+    match replace_a_word(&buffer[..size], seed) {
+        Some(changed) if changed.len() <= most && !seed.is_multiple_of(8) => {
+            buffer[..changed.len()].copy_from_slice(&changed);
+            changed.len()
+        }
+        _ => libfuzzer_sys::fuzzer_mutate(buffer, size, most),
+    }
+});
 
 async fn examine(table: &Table, with_checkpoint: bool) -> Result<()> {
     let snapshot = table.require_latest().await?;
