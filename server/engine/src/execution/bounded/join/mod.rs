@@ -11,10 +11,12 @@ mod pairs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::JoinSide;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use deltawire_delta::scan::batch_of;
 use deltawire_types::{Error, Result};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
@@ -29,6 +31,8 @@ use crate::memory::{
     BATCH_ROWS, Batches, Gathered, copied_bytes, may_spill, prepaid, rows_to_copy,
 };
 
+const FEW_BUFFERS: usize = 4;
+const SHORT_TEXT_BYTES: usize = 256;
 /// A row's part of a hash table, on average.
 const TABLE_BYTES_PER_ROW: usize = 32;
 
@@ -146,13 +150,28 @@ async fn gather(
 ) -> Result<Built> {
     let mut rows = Gathered::new(may_spill("a join", &task), cost);
     while let Some(batch) = input.try_next().await? {
-        if !rows.push(batch)? || overflows.load(Ordering::Relaxed) {
+        if !rows.push(with_few_buffers(batch)?)? || overflows.load(Ordering::Relaxed) {
             overflows.store(true, Ordering::Relaxed);
             let dealer = Dealer::new(&join, JoinSide::Left, 0, &task)?;
             return dealer.deal_held(rows, input).await.map(Built::Dealt);
         }
     }
     Ok(Built::Held(rows))
+}
+
+/// A table lists the text buffers of all its batches, and each batch of output copies that list. So
+/// that a chain of joins does not multiply the lists, short texts move to a buffer of their own.
+fn with_few_buffers(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, mut columns, rows) = batch.into_parts();
+    for column in &mut columns {
+        if let Some(texts) = column.as_string_view_opt()
+            && texts.data_buffers().len() > FEW_BUFFERS
+            && texts.total_buffer_bytes_used() <= rows * SHORT_TEXT_BYTES
+        {
+            *column = Arc::new(texts.gc());
+        }
+    }
+    batch_of(&schema, columns, rows)
 }
 
 fn in_memory(
