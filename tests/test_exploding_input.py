@@ -111,6 +111,11 @@ def test_a_chain_of_calls(spark, kind):
     check(spark, kind, 80)
 
 
+@pytest.mark.parametrize("kind", ["withColumn", "columns and filters"])
+def test_a_chain_too_long_for_one_expression(spark, kind):
+    check(spark, kind, 280)
+
+
 def upload(client, column):
     sink, table = pa.BufferOutputStream(), pa.table({"c": column})
     with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -2,6 +2,9 @@
 //!
 //! To move a filter below a projection, DataFusion replaces each column with its definition. When
 //! each step of a chain uses the one before twice, that doubles the filter's size with every step.
+//! It also merges projections, in time that grows with the cube of the chain's length.
+
+use std::collections::HashSet;
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -14,27 +17,49 @@ use deltawire_types::Error;
 
 use super::Resolver;
 use super::call::has;
+use super::relation::project;
 
 const MAX_INLINED_SIZE: usize = 250;
 
-/// Gives its argument, and claims to be volatile, as the optimizer copies nothing that is.
+/// Gives its first argument, and claims to be volatile, as the optimizer copies nothing that is.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Fence(Signature);
 
 impl Resolver {
-    /// `definition`, to be computed as `field`.
-    pub(super) fn fence_if_large(&mut self, field: &Column, definition: Expr) -> Expr {
+    /// If not, it notes the size of `definition`, which is to be computed as `field`.
+    pub(super) fn is_too_large_to_inline(&mut self, field: &Column, definition: &Expr) -> bool {
         let mut size = 0;
         let _ = definition.apply(|part| {
             size += part.try_as_col().and_then(|used| self.inlined_sizes.get(used)).unwrap_or(&1);
             Ok(TreeNodeRecursion::Continue)
         });
         if size > MAX_INLINED_SIZE {
-            return fence(definition);
+            return true;
         }
         self.inlined_sizes.insert(field.clone(), size);
-        definition
+        false
     }
+}
+
+/// Passes each of `large` to a fence twice, as no projection is merged into one that would then
+/// compute a column twice.
+pub(super) fn fence_columns(
+    plan: LogicalPlan,
+    large: &HashSet<Column>,
+) -> deltawire_types::Result<LogicalPlan> {
+    if large.is_empty() {
+        return Ok(plan);
+    }
+    let fence = ScalarUDF::new_from_impl(Fence(Signature::any(2, Volatility::Volatile)));
+    let fields = plan.schema().columns().into_iter().map(|column| {
+        let value = Expr::Column(column.clone());
+        if large.contains(&column) {
+            fence.call(vec![value.clone(), value]).alias_qualified(column.relation, column.name)
+        } else {
+            value
+        }
+    });
+    project(plan, fields.collect())
 }
 
 pub(super) fn fence(value: Expr) -> Expr {

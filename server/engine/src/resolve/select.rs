@@ -12,6 +12,7 @@ use deltawire_types::{Error, Result, StructField, same_name};
 use super::Resolver;
 use super::call::{calls_aggregate, has_aggregate, has_window};
 use super::expression::{Scope, Value};
+use super::fence::fence_columns;
 use super::filter::filter_not_boolean;
 use super::outer::lend;
 use super::relation::{Column, Namespace, Relation, project};
@@ -269,16 +270,15 @@ impl Resolver {
         }
         let plan = self.bind_windows(plan, &mut exprs)?;
         let plan = self.bind_subqueries(plan, &mut exprs)?;
-        let exprs: Vec<_> = new_columns
-            .iter()
-            .zip(exprs)
-            .map(|(column, expr)| self.fence_if_large(&column.source, expr))
+        let large: HashSet<_> = (new_columns.iter().zip(&exprs))
+            .filter(|(column, expr)| self.is_too_large_to_inline(&column.source, expr))
+            .map(|(column, _)| column.source.as_ref().clone())
             .collect();
         let mut seen: HashSet<_> = new_columns.iter().map(|column| column.expr()).collect();
         let mut fields: Vec<Expr> =
             carried.into_iter().filter(|field| seen.insert(field.clone())).collect();
         fields.extend(new_columns.iter().zip(exprs).map(|(column, expr)| column.define(expr)));
-        project_onto(plan, fields)
+        fence_columns(project_onto(plan, fields)?, &large)
     }
 }
 
