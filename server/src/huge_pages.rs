@@ -1,30 +1,46 @@
-//! Huge pages speed large queries up, but each thread's first allocations take megabytes of them.
-//! So the process does without, until it has work that is worth them.
+//! Huge pages speed large statements up. But each thread's first allocations take megabytes of them,
+//! and while they are on, the kernel slowly fills in what the allocator has given back. So they are
+//! on only while a long statement runs.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-const WORTHWHILE: Duration = Duration::from_millis(20);
+use parking_lot::Mutex;
 
-static POSTPONED: AtomicBool = AtomicBool::new(false);
+const WORTHWHILE: Duration = Duration::from_millis(25);
+
+/// `None` if huge pages are not ours to switch.
+static LONG_STATEMENTS: Mutex<Option<usize>> = Mutex::new(None);
+
+struct Long;
 
 /// Leaves them off for good if whoever started the process did so.
 pub fn postpone() {
     #[cfg(target_os = "linux")]
     if rustix::thread::transparent_huge_pages_are_disabled() == Ok(false) {
-        let disabled = rustix::thread::disable_transparent_huge_pages(true).is_ok();
-        POSTPONED.store(disabled, Ordering::Relaxed);
+        *LONG_STATEMENTS.lock() = Some(0);
+        count_by(0);
     }
 }
 
 pub async fn allow_if_long<T>(mut work: impl Future<Output = T> + Unpin) -> T {
-    if POSTPONED.load(Ordering::Relaxed) {
-        if let Ok(outcome) = tokio::time::timeout(WORTHWHILE, &mut work).await {
-            return outcome;
-        }
-        POSTPONED.store(false, Ordering::Relaxed);
-        #[cfg(target_os = "linux")]
-        let _ = rustix::thread::disable_transparent_huge_pages(false);
+    if let Ok(outcome) = tokio::time::timeout(WORTHWHILE, &mut work).await {
+        return outcome;
     }
+    count_by(1);
+    let _long = Long;
     work.await
+}
+
+impl Drop for Long {
+    fn drop(&mut self) {
+        count_by(-1);
+    }
+}
+
+fn count_by(change: isize) {
+    if let Some(count) = &mut *LONG_STATEMENTS.lock() {
+        *count = count.saturating_add_signed(change);
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::disable_transparent_huge_pages(*count == 0);
+    }
 }

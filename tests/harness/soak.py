@@ -38,7 +38,9 @@ class Worker:
         self.rows: dict[int, int] = {}
         self.tally: Counter[str] = Counter()
         self.spark = connect(url)
-        self.spark.sql(f"CREATE TABLE {table} (k BIGINT, v BIGINT) USING DELTA")
+        # By default, every table would write its first checkpoint near the end of the run.
+        self.spark.sql(f"""CREATE TABLE {table} (k BIGINT, v BIGINT) USING DELTA
+            TBLPROPERTIES (delta.checkpointInterval = 2)""")
 
     def run(self, until: float, pause: float) -> None:
         steps = [self.append, self.merge, self.delete, self.optimize, self.read_own, self.join]
