@@ -234,3 +234,12 @@ def test_a_repeated_query_asks_the_log_at_most_twice(remote, cloud):
 
         remote.sql("INSERT INTO t VALUES (4)")
         assert ids(queries[0]()) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("cloud", ["s3"], indirect=True)
+def test_a_stray_file_blocks_no_name_and_outlives_the_table(remote, cloud):
+    cloud.write("warehouse/pets/late.parquet", b"left by a failed write")
+    remote.sql("CREATE TABLE pets USING DELTA AS SELECT 1 id")
+    assert ids(remote.table("pets")) == [1]
+    remote.sql("DROP TABLE pets")
+    assert cloud.read("warehouse/pets/late.parquet") == b"left by a failed write"

@@ -21,22 +21,36 @@ pub(in crate::statements) async fn claim(
     let catalog = resolver.access().catalog();
     let usual = catalog.new_table_location(name, None).await?;
     let mut folder = usual.clone();
-    while !catalog.claim_folder(&folder).await? {
+    loop {
+        if catalog.claim_folder(&folder).await? {
+            // Dropping a managed table deletes its folder, so it must not take in files that were there.
+            let refusal = match open_if_empty(resolver.access(), name, &folder).await {
+                Ok(Some(access)) => {
+                    resolver.set_access(access);
+                    return Ok(folder);
+                }
+                // In a cloud, a failed write's file can land after its folder was cleared.
+                Ok(None) => folder.is_local().then(|| not_empty(&folder)),
+                Err(error) => Some(error),
+            };
+            catalog.release_folder(&folder).await?;
+            if let Some(error) = refusal {
+                return Err(error);
+            }
+        }
         let unique = format!("{:.200}-{:08x}", name.table, rand::random::<u32>());
         folder = usual.parent().unwrap_or_else(|| usual.clone()).join(&unique)?;
     }
-    // Dropping a managed table deletes its folder, so it must not take in files that were there.
-    match open_if_empty(resolver.access(), name, &folder).await {
-        Ok(access) => resolver.set_access(access),
-        Err(error) => return catalog.release_folder(&folder).await.and(Err(error)),
-    }
-    Ok(folder)
 }
 
-async fn open_if_empty(access: &Access, name: &TableName, folder: &Location) -> Result<Access> {
+async fn open_if_empty(
+    access: &Access,
+    name: &TableName,
+    folder: &Location,
+) -> Result<Option<Access>> {
     let access = access.for_new_table(name, folder)?;
     let has_files = access.store(folder, Need::Own)?.has_files().await?;
-    if has_files { Err(not_empty(folder)) } else { Ok(access) }
+    Ok((!has_files).then_some(access))
 }
 
 /// If the table's first commit may yet land, its folder stays claimed, and the next try gets another.
