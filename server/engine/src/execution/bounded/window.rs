@@ -36,7 +36,10 @@ pub(super) fn by_partitions(
     partition: usize,
     task: Arc<TaskContext>,
 ) -> Result<Batches> {
-    let input = Some(run(window.input(), partition, Arc::clone(&task))?);
+    // A large batch may hold many small partitions, which need not fit together.
+    let pieces = |batch| fed::stream_of(cut(batch, CHUNK_BYTES, used_bytes));
+    let input = run(window.input(), partition, Arc::clone(&task))?;
+    let input = Some(input.map_ok(pieces).try_flatten().boxed());
     let keys = window.partition_by_sort_keys()?;
     let chunks = Chunks { input, keys, last: None, rest: None, task: Arc::clone(&task) };
     let node = Arc::clone(node);
