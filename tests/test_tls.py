@@ -1,6 +1,7 @@
 """TLS, with stock PySpark, our clients and the console."""
 
 import os
+import re
 import socket
 import ssl
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 
 from tests.harness.console import Console
 from tests.harness.paths import REPOSITORY, server_binary
-from tests.harness.server import failure_to_start
+from tests.harness.server import Server, failure_to_start
 
 PROGRAM = """
 import sys
@@ -94,3 +95,28 @@ def test_a_key_must_fit_its_certificate(server, folder, tmp_path):
     (certificate, _), (_, other_key) = certify(folder), certify(tmp_path / "other")
     assert "go together" in failure_to_start(tmp_path, certificate)
     assert "cannot use" in failure_to_start(tmp_path, certificate, other_key)
+
+
+def test_the_operators_guide_gives_a_secured_server_on_s3(cloud, team, tmp_path):
+    def block(language):
+        return re.search(f"```{language}\n(.*?)```", guide, re.DOTALL)[1]
+
+    def sql(user, text):
+        url = f"{server.url}/;token={team.tokens[user]}"
+        command = [server_binary(), "sql", "--remote", url, "-e", text]
+        trust = os.environ | {"SSL_CERT_FILE": str(folder / "certificate.pem")}
+        return subprocess.run(command, env=trust, capture_output=True, text=True, timeout=120)
+
+    guide, folder = (REPOSITORY / "docs/operating.md").read_text(), team.file.parent
+    certify(folder)
+    text = re.sub(r"/(etc|var/\w+)/deltawire", str(folder), block("toml"))
+    text = text.partition("aws_region")[0].replace("0.0.0.0", "127.0.0.1")
+    text += "".join(f'{key.lower()} = "{value}"\n' for key, value in cloud.environment().items())
+    (tmp_path / "deltawire.toml").write_text(text)
+    with Server(f"{cloud.url}/warehouse", f"--config={tmp_path}/deltawire.toml") as server:
+        assert sql("root", block("sql")).returncode == 0
+        assert "30" in sql("ann", "SELECT sum(amount) FROM sales.orders").stdout
+        assert "INSUFFICIENT_PERMISSIONS" in sql("ann", "DELETE FROM sales.orders").stderr
+    assert (
+        cloud.keys("warehouse/sales.db/orders") and "DELETE" in (folder / "audit.jsonl").read_text()
+    )
