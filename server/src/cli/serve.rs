@@ -14,7 +14,6 @@ use crate::server::{Result, Server};
 const CONSOLE_PORT: u16 = 4040;
 
 pub async fn run(config: &Config, queries: &Handle) -> Result<()> {
-    allow_many_open_files();
     let address = permitted(config, &config.listen)?;
     let console_address = console_address(config, address)?;
     let (tls, console_tls) = (Tls::new(config, "h2")?, Tls::new(config, "http/1.1")?);
@@ -83,16 +82,4 @@ fn bind_console(address: SocketAddr) -> Result<Listener> {
         _ => Err(error),
     });
     bound.map_err(|cause| format!("the console cannot listen on {address}: {cause}").into())
-}
-
-/// Connections, data files and spill files together soon pass the usual soft limit of 1,024.
-fn allow_many_open_files() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-            tracing::debug!("cannot raise the limit on open files: {error}");
-        }
-    }
 }
