@@ -174,6 +174,9 @@ fn class_hierarchy(error: &Error) -> Vec<String> {
         _ if error.condition().starts_with("CONNECT_INVALID_PLAN.") => {
             ("org.apache.spark.sql.connect.common.InvalidPlanInput".into(), &[])
         }
+        _ if error.condition() == "PYTHON_EXCEPTION" => {
+            ("org.apache.spark.api.python.PythonException".into(), &[])
+        }
         ErrorKind::Parse => {
             ("org.apache.spark.sql.catalyst.parser.ParseException".into(), &[ANALYSIS])
         }

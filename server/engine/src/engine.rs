@@ -24,6 +24,7 @@ pub struct Engine {
     pub(crate) executor: Executor,
     pub(crate) cache_memory: Arc<Memory>,
     pub(crate) column_statistics: column_statistics::Cache,
+    pub(crate) python: Arc<crate::python::Pool>,
     global_views: Mutex<HashMap<Option<String>, Arc<Views>>>,
     names_in_creation: Mutex<HashMap<TableName, Weak<AsyncMutex<()>>>>,
 }
@@ -40,6 +41,7 @@ impl Engine {
             warehouse,
             executor: Executor::new(resources),
             cache_memory,
+            python: crate::python::Pool::new(&options.python),
             global_views: Mutex::default(),
             column_statistics: column_statistics::Cache::default(),
             names_in_creation: Mutex::default(),

@@ -18,6 +18,7 @@ mod memory;
 mod observation;
 mod options;
 mod outline;
+pub mod python;
 mod rerun;
 mod resolve;
 mod rows;

@@ -19,4 +19,5 @@ pub struct Options {
     pub checks_privileges: bool,
     /// The server's own files, which no statement may read or write.
     pub private_files: Vec<PathBuf>,
+    pub python: crate::python::Options,
 }

@@ -25,6 +25,7 @@ pub struct Session {
     pub(crate) global_views: Arc<Views>,
     pub(crate) variables: crate::variables::Variables,
     pub(crate) caches: Caches,
+    pub(crate) python: crate::python::Library,
 }
 
 impl Session {
@@ -39,6 +40,7 @@ impl Session {
             views: Views::default(),
             variables: Default::default(),
             caches: Caches::default(),
+            python: Default::default(),
         }
     }
 
@@ -52,6 +54,7 @@ impl Session {
             views: self.views.clone(),
             global_views: Arc::clone(&self.global_views),
             caches: self.caches.clone(),
+            python: self.python.clone(),
             variables: self.variables.clone(),
         })
     }

@@ -107,6 +107,20 @@ pub struct Config {
     #[arg(long, value_name = "SECONDS", default_value_t = 30, help_heading = "Limits")]
     pub shutdown_grace: u64,
 
+    /// The interpreter for Python functions [default: the python3 beside this program, or on the PATH]
+    #[arg(long, value_name = "PATH", help_heading = "Python")]
+    pub python: Option<PathBuf>,
+    /// Python processes that run at once [default: 4 for each core, and at least 32]
+    #[arg(long, value_name = "N", help_heading = "Python")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub python_workers: Option<u32>,
+    /// Fail a Python function that gives no answer for this long; 0 is never
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600, help_heading = "Python")]
+    pub python_timeout: u32,
+    /// End a Python process after this long without work
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, help_heading = "Python")]
+    pub python_idle_timeout: u32,
+
     /// Secrets, so they have no flags.
     #[arg(skip)]
     storage: BTreeMap<String, String>,
@@ -152,6 +166,13 @@ impl Config {
             storage: self.storage.clone(),
             checks_privileges: self.authenticates(),
             private_files: private.into_iter().flatten().cloned().collect(),
+            python: deltawire_engine::python::Options {
+                interpreter: self.python.clone(),
+                workers: self.python_workers.map_or((4 * cores()).max(32), |count| count as usize),
+                timeout: Some(Duration::from_secs(self.python_timeout.into()))
+                    .filter(|it| !it.is_zero()),
+                idle_timeout: Duration::from_secs(self.python_idle_timeout.into()),
+            },
         }
     }
 

@@ -1,4 +1,5 @@
-//! `AddArtifacts` and `ArtifactStatus`, by which clients upload the rows of a large `createDataFrame`.
+//! `AddArtifacts` and `ArtifactStatus`, by which clients upload the rows of a large
+//! `createDataFrame`, and files for their Python functions.
 
 use std::sync::Arc;
 
@@ -41,13 +42,14 @@ pub async fn receive(
             Payload::Batch(batch) => {
                 for artifact in batch.artifacts {
                     let chunk = required(artifact.data, "an artifact's data")?;
-                    let mut upload = Upload::begin(&artifact.name, chunk.data.len() as i64)?;
+                    let mut upload =
+                        Upload::begin(session, &artifact.name, chunk.data.len() as i64)?;
                     upload.add(chunk)?;
                     artifacts.push(upload.store(session).await?);
                 }
             }
             Payload::BeginChunk(begin) => {
-                let mut upload = Upload::begin(&begin.name, begin.total_bytes)?;
+                let mut upload = Upload::begin(session, &begin.name, begin.total_bytes)?;
                 upload.add(required(begin.initial_chunk, "an artifact's first chunk")?)?;
                 for _ in 1..begin.num_chunks {
                     match next_payload(&mut rest).await? {
@@ -75,25 +77,24 @@ async fn next_payload(requests: &mut Requests) -> Result<Option<Payload>> {
 }
 
 struct Upload {
-    hash: String,
+    name: String,
     chunks: Vec<Bytes>,
     missing_bytes: usize,
     intact: bool,
 }
 
 impl Upload {
-    fn begin(name: &str, size: i64) -> Result<Self> {
-        let Some(hash) = name.strip_prefix(CACHE_PREFIX) else {
-            return Err(Error::unsupported(format_args!("uploading files or code ('{name}')")));
-        };
+    fn begin(session: &Session, name: &str, size: i64) -> Result<Self> {
         let missing_bytes = usize::try_from(size).map_err(|_| wrong_size())?;
-        if missing_bytes > MAX_BLOB_BYTES {
+        if !name.starts_with(CACHE_PREFIX) {
+            session.engine.admit_artifact(name, missing_bytes)?;
+        } else if missing_bytes > MAX_BLOB_BYTES {
             let message = format!("One uploaded chunk holds at most {MAX_BLOB_BYTES} bytes.");
             return Err(Error::analysis("LOCAL_RELATION_SIZE_LIMIT_EXCEEDED", "54000", message)
                 .with("actualSize", size)
                 .with("sizeLimit", MAX_BLOB_BYTES));
         }
-        Ok(Self { hash: hash.to_owned(), chunks: Vec::new(), missing_bytes, intact: true })
+        Ok(Self { name: name.to_owned(), chunks: Vec::new(), missing_bytes, intact: true })
     }
 
     fn add(&mut self, ArtifactChunk { data, crc }: ArtifactChunk) -> Result<()> {
@@ -107,13 +108,16 @@ impl Upload {
 
     /// A blob that fails its checksum is reported and not kept.
     async fn store(self, session: &Arc<Session>) -> Result<ArtifactSummary> {
-        let Self { hash, chunks, missing_bytes: 0, intact } = self else {
+        let Self { name, chunks, missing_bytes: 0, intact } = self else {
             return Err(wrong_size());
         };
-        let name = format!("{CACHE_PREFIX}{hash}");
         if intact {
-            let session = Arc::clone(session);
-            let write = tokio::task::spawn_blocking(move || session.blobs.insert(&hash, &chunks));
+            let (session, name) = (Arc::clone(session), name.clone());
+            let write =
+                tokio::task::spawn_blocking(move || match name.strip_prefix(CACHE_PREFIX) {
+                    Some(hash) => session.blobs.insert(hash, &chunks),
+                    None => session.engine.add_artifact(&name, &chunks),
+                });
             write.await.map_err(|failure| Error::internal(failure.to_string()))??;
         }
         Ok(ArtifactSummary { name, is_crc_successful: intact })

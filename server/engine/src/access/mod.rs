@@ -124,6 +124,10 @@ impl Access {
         self.policy()?.map_or(Ok(()), |(who, it)| it.require(who, &Securable::of(name), need))
     }
 
+    pub fn require_python(&self) -> Result<()> {
+        self.policy()?.map_or(Ok(()), |(who, policy)| policy.require_python(who))
+    }
+
     /// What has the name that a statement is about to create.
     pub async fn find_rival(&self, name: &TableName) -> Result<Option<Object>> {
         self.policy()?.map_or(Ok(()), |(who, policy)| policy.require_to_name(who, name))?;

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, TableScan};
 use deltawire_types::{DataType, Result};
 
 use crate::execution::Step;
+use crate::python::PythonNode;
 use crate::resolve::Relation;
 
 #[derive(Clone)]
@@ -255,6 +256,9 @@ fn describe(plan: &LogicalPlan) -> Option<String> {
             format!("unnest {lists:?} {:?} {:?}", node.struct_type_columns, node.options)
         }
         LogicalPlan::Extension(_) => {
+            if let Some(node) = PythonNode::of(plan) {
+                return Some(node.fingerprint());
+            }
             let step = Step::of(plan)?;
             let orders: Vec<_> = step.keys.iter().map(|key| (key.asc, key.nulls_first)).collect();
             format!("step {:?} {orders:?}", step.action)

@@ -16,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::permissions::Stamp;
 use super::state::{Change, State};
 
-/// The newest format that this release reads. A release that would ignore privileges refuses it.
-const FORMAT: u32 = 3;
+/// The newest format that this release reads. A file has the oldest that holds all it says, so
+/// that only a release which would ignore some of that refuses it.
+const FORMAT: u32 = 4;
+const FORMAT_WITHOUT_PYTHON: u32 = 3;
 const FORMAT_WITHOUT_RIGHTS: u32 = 2;
 const CHECKPOINT: &str = "checkpoint.json";
 pub(super) const CHECKPOINT_INTERVAL: u64 = 100;
@@ -119,7 +121,8 @@ impl Log {
             return Err(self.damaged(&previous, "it is missing"));
         }
         let path = self.entry_path(known + 1)?;
-        let format = format_for(change.is_of_rights() || stamp != Stamp::default());
+        let format =
+            format_for(change.is_of_rights() || stamp != Stamp::default(), change.grants_python());
         let bytes = encode(&Entry { format, id: uuid::Uuid::new_v4().to_string(), change, stamp })?;
         let put = self.store.put_if_absent(&path, bytes.clone()).await;
         match put {
@@ -138,7 +141,9 @@ impl Log {
     async fn write_checkpoint(&self) -> Result<()> {
         let bytes = self
             .read(|state| {
-                encode(&Checkpoint { format: format_for(!state.permissions.is_empty()), state })
+                let format =
+                    format_for(!state.permissions.is_empty(), state.permissions.grant_python());
+                encode(&Checkpoint { format, state })
             })
             .await?;
         self.store.put(&self.store.path(CHECKPOINT)?, bytes).await
@@ -177,8 +182,12 @@ impl Log {
     }
 }
 
-fn format_for(has_rights: bool) -> u32 {
-    if has_rights { FORMAT } else { FORMAT_WITHOUT_RIGHTS }
+fn format_for(has_rights: bool, grants_python: bool) -> u32 {
+    match (has_rights, grants_python) {
+        (_, true) => FORMAT,
+        (true, false) => FORMAT_WITHOUT_PYTHON,
+        (false, false) => FORMAT_WITHOUT_RIGHTS,
+    }
 }
 
 fn encode(value: &impl Serialize) -> Result<Bytes> {

@@ -140,6 +140,11 @@ impl Permissions {
         self.0.is_empty()
     }
 
+    pub fn grant_python(&self) -> bool {
+        let mut given = self.0.values().flat_map(|rights| rights.grants.values());
+        given.any(|names| names.contains(Privilege::Python.name()))
+    }
+
     /// `places` is whether the change gives its subject a location that it did not have.
     pub fn follow(&mut self, change: &Change, places: bool, stamp: Stamp) {
         let subject = change.subject();

@@ -163,6 +163,14 @@ impl Policy {
         Err(denied(who, format_args!("needs CREATE on {}", described(within))))
     }
 
+    pub fn require_python(&self, who: &Identity) -> Result<()> {
+        let is_given = |rights: &Rights| rights.gives(who, Privilege::Python);
+        if who.is_administrator || self.any_in_lineage(&Securable::Catalog, is_given) {
+            return Ok(());
+        }
+        Err(denied(who, format_args!("needs PYTHON on {}", described(&Securable::Catalog))))
+    }
+
     /// Whether `who` may learn which names in a database, or in the catalog, are taken.
     pub(super) fn knows_names(&self, who: &Identity, within: &Securable) -> bool {
         self.level(who, within).is_some() || self.require_create(who, within).is_ok()

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use deltawire_syntax::plan::Privilege;
 use serde::{Deserialize, Serialize};
 
 use super::permissions::{Permissions, Principal, Securable, Stamp};
@@ -121,6 +122,11 @@ impl Change {
                 on.clone()
             }
         }
+    }
+
+    pub fn grants_python(&self) -> bool {
+        let is_python = |name: &String| name == Privilege::Python.name();
+        matches!(self, Self::Grant { privileges, .. } if privileges.iter().any(is_python))
     }
 
     pub fn is_of_rights(&self) -> bool {

@@ -61,8 +61,8 @@ async fn damage_and_newer_formats_are_refused() {
     create(&catalog, "a").await.unwrap();
     create(&catalog, "b").await.unwrap();
 
-    fs::write(entry(folder, 3), r#"{"format":4,"change":{"grant":{}}}"#).unwrap();
-    assert!(create(&catalog, "c").await.unwrap_err().message().contains("catalog format 4"));
+    fs::write(entry(folder, 3), r#"{"format":5,"change":{"grant":{}}}"#).unwrap();
+    assert!(create(&catalog, "c").await.unwrap_err().message().contains("catalog format 5"));
     fs::write(entry(folder, 3), "{").unwrap();
     assert_eq!(open_at(folder).await.unwrap_err().condition(), "CATALOG_DAMAGED");
     fs::remove_file(entry(folder, 3)).unwrap();

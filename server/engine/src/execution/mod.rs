@@ -30,6 +30,7 @@ use futures::{StreamExt, TryStreamExt};
 pub(crate) use partitions::{Action, Scheme, Shuffle, Step, has_chosen_partitions};
 
 use crate::memory::Resources;
+use crate::python;
 use crate::resolve::{Relation, has_fence};
 use crate::rows::conform_batch;
 
@@ -124,7 +125,10 @@ impl Executor {
         let plan = variant_parts::read_parts_in_scans(plan)?;
         let plan = partitions::pin_dependent_rows(plan)?;
         let state = self.state_for(&plan)?;
-        deltawire_functions::guard_plan(joins::arrange(state.optimize(&plan)?, state)?)
+        let plan = python::around_optimizer(plan, |plan| {
+            Ok(joins::arrange(state.optimize(&plan)?, state)?)
+        })?;
+        deltawire_functions::guard_plan(plan)
     }
 
     fn state_for(&self, plan: &LogicalPlan) -> Result<&SessionState> {

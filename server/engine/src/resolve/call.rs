@@ -18,6 +18,9 @@ use crate::errors::closest;
 
 impl Resolver {
     pub(super) fn call(&mut self, call: &Call, scope: Scope) -> Result<Value> {
+        if let Some(function) = &call.python {
+            return self.python_call(function, call, scope);
+        }
         let name = call.name.to_lowercase();
         if call.over.is_none() && matches!(name.as_str(), "grouping" | "grouping_id") {
             return self.grouping(&name, &call.args, scope);
@@ -28,7 +31,11 @@ impl Resolver {
         let kind = match functions::function_kind(&name) {
             Some(kind) => kind,
             None if name == "struct" => FunctionKind::Scalar,
-            None => return Err(unknown_function(&call.name)),
+            None => {
+                let function = self.session.python.function(&name);
+                let function = function.ok_or_else(|| unknown_function(&call.name))?;
+                return self.python_call(&function, call, scope);
+            }
         };
         if let Cow::Owned(args) = named::by_position(&name, &call.args)? {
             return self.call(&Call { args, ..call.clone() }, scope);
@@ -115,6 +122,16 @@ impl Resolver {
         // An aggregate's arguments are about the rows before grouping, whatever the select list calls things.
         let scope = Scope { outputs: &[], group_keys: None, ..scope };
         let (args, modifiers, text) = self.arguments(name, call, scope)?;
+        self.aggregate_of_values(name, args, modifiers, text)
+    }
+
+    pub(super) fn aggregate_of_values(
+        &mut self,
+        name: &str,
+        args: Vec<Typed>,
+        modifiers: Modifiers,
+        text: String,
+    ) -> Result<Value> {
         let values = args.iter().chain(modifiers.within_group.iter().map(|(key, _)| key));
         for expr in values.map(|value| &value.expr).chain(&modifiers.filter) {
             if has_aggregate(expr) {
@@ -259,10 +276,11 @@ fn unknown_function(name: &str) -> Error {
 pub(super) fn calls_aggregate(expr: &syntax::Expr) -> bool {
     match expr {
         syntax::Expr::Call(call) => {
-            let aggregates = matches!(
-                functions::function_kind(&call.name.to_lowercase()),
-                Some(functions::FunctionKind::Aggregate)
-            );
+            let aggregates =
+                matches!(
+                    functions::function_kind(&call.name.to_lowercase()),
+                    Some(functions::FunctionKind::Aggregate)
+                ) || call.python.as_ref().is_some_and(|function| function.shape.is_aggregate());
             aggregates && call.over.is_none() || call.args.iter().any(calls_aggregate)
         }
         syntax::Expr::Cast { expr, .. }

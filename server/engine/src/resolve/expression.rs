@@ -180,6 +180,7 @@ impl Resolver {
             syntax::Expr::ScalarSubquery(query) => self.scalar_subquery(query, scope),
             syntax::Expr::Exists(query) => self.exists(query, scope),
             syntax::Expr::InSubquery { values, query } => self.in_subquery(values, query, scope),
+            syntax::Expr::TableArgument(_) => Err(super::python::misplaced_table()),
         }
     }
 

@@ -108,6 +108,15 @@ impl Resolver {
     pub(super) fn lateral_view(&mut self, view: &LateralView) -> Result<Relation> {
         let Relation { mut plan, names } = self.relation(&view.input)?;
         let name = view.function.to_lowercase();
+        if let Some(function) = self.registered_table(&name) {
+            let left = Relation { plan, names };
+            let made = self.python_beside(&left, &function, &view.args, view.outer)?;
+            let made = made.ok_or_else(super::python::misplaced_table)?;
+            let columns = aliased(made.names.columns, &view.columns)?;
+            let made =
+                Relation::new(made.plan, columns).qualified(std::slice::from_ref(&view.name));
+            return Ok(Relation { plan: made.plan, names: left.names.beside(&made.names) });
+        }
         if !is_generator(&name) {
             let name = quote_name(&name);
             let message = format!("LATERAL VIEW needs a generator such as `explode`, not {name}.");

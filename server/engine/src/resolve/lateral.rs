@@ -1,6 +1,8 @@
 //! Lateral joins, whose right side may refer to each row of the left.
 
-use deltawire_syntax::plan::{self as syntax, Join, JoinCriteria, JoinKind, Plan};
+use deltawire_syntax::plan::{
+    self as syntax, Join, JoinCriteria, JoinKind, Plan, PythonRelation, TransformKind,
+};
 use deltawire_types::{Error, ErrorKind, Result};
 
 use super::Resolver;
@@ -50,6 +52,16 @@ impl Resolver {
                 let columns = self.generate(&mut plan, name, args, outer)?;
                 Some(Relation::new(plan, columns))
             }
+            Plan::TableFunction { name, args, .. } => match self.registered_table(name) {
+                Some(function) => self.python_beside(left, &function, args, outer)?,
+                None => None,
+            },
+            Plan::Transform(transform) => match &transform.kind {
+                TransformKind::Python(PythonRelation::Table { function, args }) => {
+                    self.python_beside(left, function, args, outer)?
+                }
+                _ => None,
+            },
             Plan::Alias { input, name, columns } => {
                 let made = self.generated_beside(left, input, outer)?;
                 made.map(|made| alias(made, input, name, columns)).transpose()?

@@ -18,7 +18,7 @@ pub(super) struct Lending {
     pub lender: Option<Securable>,
     /// How many tables and views the request reads that its caller could not read directly.
     pub loans: usize,
-    is_in_stored_expression: bool,
+    pub is_in_stored_expression: bool,
 }
 
 impl Resolver {

@@ -28,6 +28,7 @@ mod order;
 mod outer;
 mod pipe;
 mod place;
+mod python;
 mod range;
 mod records;
 mod recursive;
@@ -277,7 +278,10 @@ impl Resolver {
             name @ ("collations" | "sql_keywords" | "python_worker_logs") => {
                 Err(Error::unsupported(format_args!("the table function {name}")))
             }
-            _ => Err(Self::function_table_unknown(name)),
+            _ => match self.registered_table(name) {
+                Some(function) => self.python_table(&function, args),
+                None => Err(Self::function_table_unknown(name)),
+            },
         }
     }
 

@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window};
-use deltawire_functions::{self as functions, FunctionKind, Over};
+use deltawire_functions::{self as functions, Edges, FunctionKind, Over};
 use deltawire_syntax::plan::{self as syntax, Call};
 use deltawire_types::{Error, Result};
 use indexmap::IndexMap;
@@ -40,13 +40,30 @@ impl Resolver {
             let message = format!("\"{call_text}\" cannot be DISTINCT over a window.");
             return Err(Error::analysis("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "0A000", message));
         }
+        let (over, edges, text) = self.over(name, call, &call_text, window, scope)?;
+        modifiers.edges = edges;
+        let typed = functions::window(&self.context, name, args, modifiers, over)?;
+        Ok(Value::computed(typed, text))
+    }
+
+    /// The rows that the function `name` sees, and the text of the whole call.
+    pub(super) fn over(
+        &mut self,
+        name: &str,
+        call: &Call,
+        call_text: &str,
+        window: &syntax::Window,
+        scope: Scope,
+    ) -> Result<(Over, Option<Edges>, String)> {
+        let ranks_rows = matches!(functions::function_kind(name), Some(FunctionKind::Window));
+        let mut edges = None;
         let partitions = self.values(&window.partition_by, scope)?;
         let keys: Vec<_> =
             window.order_by.iter().map(|key| self.value(&key.expr, scope)).try_collect()?;
         let (mut frame, mut frame_text) = default_frame(name, ranks_rows, &window.order_by, call);
         if let Some(given) = &window.frame {
             let own_text = frame_text;
-            (frame, frame_text, modifiers.edges) = self.frame(given, &keys, &window.order_by)?;
+            (frame, frame_text, edges) = self.frame(given, &keys, &window.order_by)?;
             if ranks_rows && name != "nth_value" && frame_text != own_text {
                 let message = format!("\"{call_text}\" cannot have the frame {frame_text}.");
                 return Err(Error::analysis("UNSUPPORTED_EXPR_FOR_WINDOW", "42P20", message));
@@ -83,8 +100,7 @@ impl Resolver {
                 .try_collect()?,
             frame,
         };
-        let typed = functions::window(&self.context, name, args, modifiers, over)?;
-        Ok(Value::computed(typed, format!("{call_text} OVER ({})", clauses.join(" "))))
+        Ok((over, edges, format!("{call_text} OVER ({})", clauses.join(" "))))
     }
 
     /// Adds the nodes that compute the window functions in `exprs`, which then refer to their results.

@@ -157,7 +157,7 @@ fn tables(found: Vec<(Identity, Option<String>)>) -> Result<Rows> {
 fn functions(found: Vec<Function>) -> Result<Rows> {
     let row = |function: &Function| -> [ScalarValue; 6] {
         let (name, stored) = match function {
-            Function::BuiltIn(name) => (name, None),
+            Function::BuiltIn(name) | Function::Python(name) => (name, None),
             Function::Stored { name, class } => (&name.table, Some((&*name.database, &**class))),
         };
         [

@@ -1,7 +1,9 @@
 //! Listing and describing functions, and the catalog's record of those written for the JVM.
 
+use std::sync::Arc;
+
 use deltawire_functions::{FunctionKind, function_kind, function_names};
-use deltawire_syntax::plan::CreateMode;
+use deltawire_syntax::plan::{CreateMode, PythonFunction};
 use deltawire_types::{Error, Result, quote_path};
 use itertools::Itertools;
 
@@ -14,6 +16,7 @@ use crate::rows::Rows;
 
 pub(super) enum Function {
     BuiltIn(String),
+    Python(String),
     Stored { name: TableName, class: String },
 }
 
@@ -32,7 +35,7 @@ impl Function {
 
     fn full_name(&self) -> String {
         match self {
-            Self::BuiltIn(name) => name.clone(),
+            Self::BuiltIn(name) | Self::Python(name) => name.clone(),
             Self::Stored { name, .. } => name.parts().join("."),
         }
     }
@@ -53,6 +56,11 @@ pub(super) async fn create(
         );
     }
     Ok(Rows::default())
+}
+
+pub(super) fn register(session: &Session, function: &Arc<PythonFunction>) -> Result<Rows> {
+    session.require_python()?;
+    session.python.register(function).map(|()| Rows::default())
 }
 
 pub(super) async fn drop(session: &Session, name: &[String], if_exists: bool) -> Result<Rows> {
@@ -91,7 +99,7 @@ pub(super) async fn describe(session: &Session, name: &[String]) -> Result<Rows>
     listing([text("function_desc")], lines.into_iter().map(|line| [line]))
 }
 
-/// The built-in functions, and then those of a database.
+/// The built-in functions, the session's, and then those of a database.
 pub(super) async fn matching(
     session: &Session,
     database: Option<&[String]>,
@@ -104,7 +112,9 @@ pub(super) async fn matching(
     let stored =
         stored.map(|(name, class)| Function::Stored { name: database.table(&name), class });
     let built_in = built_in_names().filter(|name| pattern.matches(name)).sorted().dedup();
-    Ok(built_in.map(|name| Function::BuiltIn(name.to_owned())).chain(stored).collect())
+    let python = session.python.names().into_iter().filter(|name| pattern.matches(name));
+    let built_in = built_in.map(|name| Function::BuiltIn(name.to_owned()));
+    Ok(built_in.chain(python.map(Function::Python)).chain(stored).collect())
 }
 
 pub(super) async fn find(session: &Session, name: &[String]) -> Result<Option<Function>> {
@@ -112,6 +122,11 @@ pub(super) async fn find(session: &Session, name: &[String]) -> Result<Option<Fu
         && built_in_names().any(|known| known.eq_ignore_ascii_case(name))
     {
         return Ok(Some(Function::BuiltIn(name.to_lowercase())));
+    }
+    if let [name] = name
+        && session.python.names().contains(&name.to_lowercase())
+    {
+        return Ok(Some(Function::Python(name.to_lowercase())));
     }
     let name = session.table_name(name)?;
     let class = match session.catalog().functions(&name.database_name()).await {

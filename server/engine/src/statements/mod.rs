@@ -67,6 +67,7 @@ async fn dispatch(resolver: &mut Resolver, command: &Command) -> Result<Rows> {
         Command::CreateFunction { name, class, mode } => {
             function::create(resolver.session(), name, class, *mode).await
         }
+        Command::RegisterFunction(python) => function::register(resolver.session(), python),
         Command::DropFunction { name, if_exists } => {
             function::drop(resolver.session(), name, *if_exists).await
         }
@@ -224,6 +225,7 @@ pub(crate) fn only_reads(command: &Command) -> bool {
                 | Command::Reset { .. }
                 | Command::Use(_)
                 | Command::Variable(_)
+                | Command::RegisterFunction(_)
                 | Command::CreateView(_)
                 | Command::Catalog(
                     CatalogCall::SetCurrentDatabase(_) | CatalogCall::DropTemporaryView { .. }

@@ -153,6 +153,7 @@ fn follow(expr: &Expr, schema: &StructType, used: &mut Vec<Name>) -> Option<(Nam
         | Expr::Ordinal(_)
         | Expr::LambdaParameter(_)
         | Expr::NamedParameter(_)
+        | Expr::TableArgument(_)
         | Expr::PositionalParameter(_) => {}
     }
     None

@@ -51,6 +51,11 @@ impl Partition {
         Arc::new(Self { index, states: Mutex::default() })
     }
 
+    /// That of the rows which this thread is computing, or else 0.
+    pub fn current_index() -> usize {
+        CURRENT.with_borrow(|current| current.as_ref().map_or(0, |it| it.index))
+    }
+
     /// Runs `work`, whose kernels then compute rows of this partition.
     pub fn enter<T>(self: &Arc<Self>, work: impl FnOnce() -> T) -> T {
         let _entered = Entered(CURRENT.replace(Some(Arc::clone(self))));

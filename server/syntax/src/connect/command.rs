@@ -27,8 +27,8 @@ impl Lowering<'_> {
             CommandType::MergeIntoTableCommand(merge) => self.merge_into(merge),
             CommandType::CreateDataframeView(view) => self.create_view(view),
             CommandType::Extension(extension) => super::delta::command(extension),
-            CommandType::RegisterFunction(_) => refuse("user-defined functions"),
-            CommandType::RegisterTableFunction(_) => refuse("user-defined table functions"),
+            CommandType::RegisterFunction(function) => super::python::register(function),
+            CommandType::RegisterTableFunction(function) => super::python::register_table(function),
             CommandType::RegisterDataSource(_) => refuse("user-defined data sources"),
             CommandType::WriteStreamOperationStart(_) => refuse("writeStream"),
             CommandType::StreamingQueryCommand(_)

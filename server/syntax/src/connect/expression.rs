@@ -68,8 +68,8 @@ impl Lowering<'_> {
                 Ok(Expr::LambdaParameter(parameter.name_parts.clone()))
             }
             ExprType::UpdateFields(update) => this.update_fields(update),
-            ExprType::CommonInlineUserDefinedFunction(_)
-            | ExprType::TypedAggregateExpression(_) => refuse("user-defined functions"),
+            ExprType::CommonInlineUserDefinedFunction(call) => this.python_call(call),
+            ExprType::TypedAggregateExpression(_) => refuse("functions written in Scala or Java"),
             ExprType::NamedArgumentExpression(argument) => this.named_argument(argument),
             ExprType::DirectShufflePartitionId(_) => refuse("DataFrame.repartitionById"),
             ExprType::MergeAction(_) => Err(invalid_plan("A merge action is not a value.")),
@@ -171,7 +171,9 @@ impl Lowering<'_> {
                 let values = self.expressions(&subquery.in_subquery_values)?;
                 Ok(Expr::InSubquery { values, query: query()? })
             }
-            SubqueryType::TableArg => refuse("DataFrame.asTable"),
+            SubqueryType::TableArg => {
+                self.table_argument(*query()?, subquery.table_arg_options.as_ref())
+            }
             SubqueryType::Unknown => Err(invalid_enum("subquery type", subquery.subquery_type)),
         }
     }

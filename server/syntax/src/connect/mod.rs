@@ -15,6 +15,7 @@ mod literal_to_proto;
 mod local;
 mod operation;
 mod parse;
+mod python;
 mod relation;
 mod transform;
 
@@ -30,6 +31,7 @@ pub use errors::{invalid_plan, required};
 pub use held::{storage_level, storage_level_to_proto};
 pub use literal_to_proto::literal_to_proto;
 pub use operation::{MAX_PLAN_BYTES, Operation};
+pub use python::pickled;
 
 use crate::plan::{HeldRows, Plan};
 

@@ -123,6 +123,10 @@ impl Lowering<'_> {
             RelType::CollectMetrics(observe) => self.observe(observe),
             RelType::CachedRemoteRelation(relation) => self.checkpointed(relation),
             RelType::Extension(extension) => self.delta_relation(extension),
+            RelType::MapPartitions(map) => self.map_partitions(map),
+            RelType::GroupMap(map) => self.group_map(map),
+            RelType::CoGroupMap(map) => self.cogroup_map(map),
+            RelType::CommonInlineUserDefinedTableFunction(call) => self.python_table(call),
             other => self.transform(other),
         }
     }
@@ -246,10 +250,7 @@ pub(super) const WRITE_AS_INPUT: &str = "a statement that writes as the input of
 pub(super) fn refusal(kind: &RelType) -> Error {
     Error::unsupported(match kind {
         RelType::RelationChanges(_) => "DataFrameReader.changes",
-        RelType::MapPartitions(_) => "mapInPandas, mapInArrow and mapPartitions",
-        RelType::GroupMap(_) | RelType::CoGroupMap(_) => "applyInPandas and applyInArrow",
         RelType::ApplyInPandasWithState(_) => "applyInPandasWithState",
-        RelType::CommonInlineUserDefinedTableFunction(_) => "user-defined table functions",
         RelType::CommonInlineUserDefinedDataSource(_) => "user-defined data sources",
         RelType::MlRelation(_) => "Spark ML",
         _ => return unknown_kind("a relation"),

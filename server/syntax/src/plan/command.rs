@@ -114,6 +114,8 @@ pub enum Command {
         class: String,
         mode: CreateMode,
     },
+    /// Names a Python function for the rest of the session.
+    RegisterFunction(std::sync::Arc<super::PythonFunction>),
     DropFunction {
         name: Name,
         if_exists: bool,
@@ -251,6 +253,7 @@ impl Command {
             | Self::Analyze { .. } => true,
             Self::Explain { .. }
             | Self::Variable(_)
+            | Self::RegisterFunction(_)
             | Self::Set { .. }
             | Self::Reset { .. }
             | Self::Use(_)

@@ -1,8 +1,10 @@
 //! Expressions.
 
+use std::sync::Arc;
+
 use deltawire_types::{DataType, FieldMetadata, Literal, Origin};
 
-use super::{Name, Plan, PlanId};
+use super::{Name, Plan, PlanId, PythonFunction, TableArgument};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
@@ -94,6 +96,7 @@ pub enum Expr {
         values: Vec<Expr>,
         query: Box<Plan>,
     },
+    TableArgument(Box<TableArgument>),
 }
 
 /// Sets the field at `path`, or without a value drops it.
@@ -109,6 +112,8 @@ pub struct FieldEdit {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Call {
     pub name: String,
+    /// A function that came with the call, which then has no `name`.
+    pub python: Option<Arc<PythonFunction>>,
     pub args: Vec<Expr>,
     pub origin: Origin,
     pub distinct: bool,

@@ -3,6 +3,7 @@
 mod command;
 mod expr;
 mod origin;
+mod python;
 mod query;
 mod sql;
 mod table;
@@ -10,6 +11,7 @@ mod transform;
 
 pub use command::*;
 pub use expr::*;
+pub use python::*;
 pub use query::*;
 pub use sql::*;
 pub use table::*;

@@ -46,6 +46,7 @@ pub enum TransformKind {
         partitions: Option<usize>,
         id: Expr,
     },
+    Python(super::PythonRelation),
 }
 
 /// `DataFrame.na`. No `columns` means all of them.

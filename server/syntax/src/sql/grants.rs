@@ -44,6 +44,11 @@ impl Parser<'_> {
         if all {
             privileges = vec![Privilege::Select, Privilege::Modify];
             privileges.extend(holds_objects.then_some(Privilege::Create));
+            // PYTHON gives so much that it is granted only by name.
+            let revokes_python = preposition == "FROM" && on == Securable::Catalog;
+            privileges.extend(revokes_python.then_some(Privilege::Python));
+        } else if on != Securable::Catalog && privileges.contains(&Privilege::Python) {
+            return Err(self.invalid("PYTHON is granted on the CATALOG."));
         } else if !holds_objects && privileges.contains(&Privilege::Create) {
             return Err(self.invalid("CREATE is granted on a database, not on a table or view."));
         }
@@ -58,9 +63,11 @@ impl Parser<'_> {
             Privilege::Modify
         } else if self.eat("CREATE") {
             Privilege::Create
+        } else if self.eat("PYTHON") {
+            Privilege::Python
         } else if self.peek().kind == Kind::Word && !self.at("ON") {
             return Err(Error::unsupported(format_args!(
-                "the privilege {:.60}. The privileges are SELECT, MODIFY and CREATE",
+                "the privilege {:.60}. The privileges are SELECT, MODIFY, CREATE and PYTHON",
                 self.peek().text
             )));
         } else {

@@ -30,6 +30,7 @@ mod reshape;
 mod script;
 mod settings;
 mod statement;
+mod table_argument;
 #[cfg(test)]
 mod tests;
 mod variable;

@@ -116,11 +116,6 @@ impl Parser<'_> {
         Ok(Plan::LateralView(Box::new(LateralView { input, function, args, outer, name, columns })))
     }
 
-    fn table_arguments(&mut self) -> Result<Vec<Expr>> {
-        self.refuse(&[("( TABLE", "table arguments")])?;
-        if self.eat("( )") { Ok(Vec::new()) } else { self.parenthesized_list(Self::expr) }
-    }
-
     fn table_function(&mut self, name: &[String], start: usize) -> Result<Plan> {
         // No function has dots in its name, so the resolver will say that there is none.
         let name = super::call::built_in(name).cloned().unwrap_or_else(|_| name.join("."));

@@ -1,4 +1,4 @@
-//! DataFusion's physical planner, taught about [`Step`] and the marks on joins.
+//! DataFusion's physical planner, taught about [`Step`], Python and the marks on joins.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, Phy
 
 use super::{Action, Step, StepExec};
 use crate::execution::joins::side::plan_mark;
+use crate::python::PythonNode;
 
 #[derive(Debug)]
 pub(in crate::execution) struct Planner;
@@ -46,6 +47,9 @@ impl ExtensionPlanner for Planner {
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         if let Some(mark) = plan_mark(node, physical_inputs) {
             return Ok(Some(mark));
+        }
+        if let Some(python) = node.as_any().downcast_ref::<PythonNode>() {
+            return Ok(Some(python.physical(physical_inputs)?));
         }
         let (Some(step), [logical], [input]) =
             (node.as_any().downcast_ref::<Step>(), logical_inputs, physical_inputs)

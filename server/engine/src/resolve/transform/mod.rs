@@ -48,6 +48,7 @@ impl Resolver {
             Kind::NearestJoin(join) => self.nearest_join(rows, input, join),
             Kind::ToSchema(schema) => self.fit_schema(rows, schema),
             Kind::Watermark(delay) => schema::check_delay(delay).map(|()| rows),
+            Kind::Python(python) => self.python_relation(rows, python),
             Kind::Hint { name, args } => self.hint(rows, name, args),
             Kind::RepartitionByRange { partitions, keys } => {
                 self.repartition_by_range(rows, *partitions, keys)
@@ -71,7 +72,7 @@ impl Resolver {
     }
 
     /// A struct of `values`, whose fields are named by position.
-    fn packed(&self, values: impl IntoIterator<Item = Typed>) -> Result<Typed> {
+    pub(super) fn packed(&self, values: impl IntoIterator<Item = Typed>) -> Result<Typed> {
         let named = |(at, value): (usize, Typed)| [Typed::literal(format!("_{at}")), value];
         let args = values.into_iter().enumerate().flat_map(named).collect();
         functions::call(&self.context, "named_struct", args)

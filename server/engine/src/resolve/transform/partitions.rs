@@ -1,7 +1,7 @@
 //! `repartition`, `coalesce`, and the hints that stand for them.
 
 use datafusion::logical_expr::{LogicalPlan, SortExpr};
-use deltawire_functions as functions;
+use deltawire_functions::{self as functions, Typed};
 use deltawire_syntax::plan::{Expr, Plan, SortKey, TransformKind};
 use deltawire_syntax::sql::parse_column_path;
 use deltawire_types::{DataType, Error, Literal, Result, ScalarValue};
@@ -70,6 +70,19 @@ impl Resolver {
         }
         let hash = functions::call(&self.context, "hash", values)?.expr;
         self.shuffle(rows, Scheme::ByNumber, count, vec![hash.sort(true, true)])
+    }
+
+    /// Brings the rows with equal `keys`, which are normalized, into one partition.
+    pub(in crate::resolve) fn colocate(
+        &mut self,
+        rows: Relation,
+        keys: Vec<Typed>,
+    ) -> Result<Relation> {
+        if keys.is_empty() {
+            return coalesce(rows, 1);
+        }
+        let hash = functions::call(&self.context, "hash", keys)?.expr;
+        self.shuffle(rows, Scheme::ByNumber, Count::AtMost(None), vec![hash.sort(true, true)])
     }
 
     pub(super) fn repartition_by_range(

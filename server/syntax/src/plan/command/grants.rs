@@ -22,6 +22,8 @@ pub enum Privilege {
     Select,
     Modify,
     Create,
+    /// To run Python functions. It is granted on the catalog.
+    Python,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +48,7 @@ impl Privilege {
             Self::Select => "SELECT",
             Self::Modify => "MODIFY",
             Self::Create => "CREATE",
+            Self::Python => "PYTHON",
         }
     }
 }
