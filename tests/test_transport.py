@@ -120,8 +120,8 @@ def test_a_write_cannot_hide_inside_a_query(client):
 
 
 def test_what_is_not_served_is_refused_by_name(spark):
-    with pytest.raises(UnsupportedOperationException, match="barrier mode"):
-        spark.range(1).mapInArrow(lambda batches: batches, "id long", barrier=True).collect()
+    with pytest.raises(UnsupportedOperationException, match="Scala or Java"):
+        spark.udf.registerJavaFunction("tax", "shop.Tax")
 
 
 def test_an_upload_of_several_batches_keeps_every_row(spark):

@@ -51,6 +51,6 @@ pub use scalar::sort_key::sort_key;
 pub use scalar::struct_edit::{FieldSource, with_fields};
 pub use time::pattern::DatePattern;
 pub use time::zone::TimeZone;
-pub use typed::{Context, Typed};
+pub use typed::{Context, PYTHON_PREFIX, Typed};
 pub use udf::{Binding, Mode, Settings, locate};
 pub use variant::variant_part;

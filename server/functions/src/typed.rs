@@ -13,6 +13,10 @@ use deltawire_types::{DataType, Literal, Result, ScalarValue};
 
 use crate::{Mode, Settings, Strength, TimeZone, guard_value};
 
+/// Begins the name of each Python function in a plan. One is never a constant: as in Spark, it is
+/// called for each row whatever its arguments.
+pub const PYTHON_PREFIX: &str = "python:";
+
 /// `expr` always has the Arrow type `data_type.to_arrow()`.
 #[derive(Clone, Debug)]
 pub struct Typed {
@@ -113,7 +117,9 @@ impl Context {
 
 fn needs_row(node: &Expr) -> bool {
     match node {
-        Expr::ScalarFunction(_) => node.is_volatile_node(),
+        Expr::ScalarFunction(call) => {
+            node.is_volatile_node() || call.name().starts_with(PYTHON_PREFIX)
+        }
         Expr::Literal(..)
         | Expr::Alias(_)
         | Expr::BinaryExpr(_)

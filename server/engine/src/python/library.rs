@@ -39,6 +39,15 @@ impl Library {
         Ok(())
     }
 
+    /// Whether there was one.
+    pub fn unregister(&self, name: &str) -> bool {
+        let mut functions = self.functions.write();
+        [false, true]
+            .map(|is_table| functions.remove(&(name.to_lowercase(), is_table)))
+            .iter()
+            .any(Option::is_some)
+    }
+
     pub fn function(&self, name: &str) -> Option<Arc<PythonFunction>> {
         self.functions.read().get(&(name.to_lowercase(), false)).cloned()
     }

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, Result};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use deltawire_types::Error;
 use itertools::Itertools;
 
 use super::exec::{PythonExec, Wiring};
 use super::task::Task;
+use crate::execution::{Action, Step};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PythonNode {
@@ -57,6 +58,8 @@ impl PythonNode {
         made: Vec<Column>,
         input: LogicalPlan,
     ) -> Result<LogicalPlan> {
+        // The optimizer would drop a sort that only the function can see.
+        let input = Step::plan(Action::Pin, Vec::new(), input)?;
         let schema = Arc::clone(input.schema());
         let node = Self { task, layout, args, keys, made, input, schema }.with_schema()?;
         Ok(LogicalPlan::Extension(Extension { node: Arc::new(node) }))
@@ -74,6 +77,13 @@ impl PythonNode {
 
     pub fn physical(&self, inputs: &[Arc<dyn ExecutionPlan>]) -> Result<Arc<dyn ExecutionPlan>> {
         let [input] = inputs else { return Err(no_input().into()) };
+        let (partitions, cores) = (input.output_partitioning().partition_count(), self.task.cores);
+        if self.task.description["options"]["barrier"] == true && partitions > cores {
+            return Err(Error::unsupported(format_args!(
+                "barrier mode over {partitions} partitions, as only {cores} run at once"
+            ))
+            .into());
+        }
         let positions = |fields: &[Column]| {
             fields.iter().map(|field| self.input.schema().index_of_column(field)).try_collect()
         };

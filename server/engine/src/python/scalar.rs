@@ -11,6 +11,7 @@ use datafusion::common::Result as PlanResult;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use deltawire_functions::PYTHON_PREFIX;
 use deltawire_types::Result;
 use itertools::Itertools;
 use tokio::sync::Semaphore;
@@ -36,8 +37,7 @@ pub(crate) fn call(task: Arc<Task>, args: Vec<Expr>, varies: bool) -> Expr {
         count => Signature::any(count, volatility),
     };
     let call = PythonCall {
-        // Calls with one name and the same arguments would be taken for one column.
-        name: format!("python:{}#{:x}", task.name, task.digest),
+        name: task.name_in_plans(),
         signature,
         turns: Arc::new(Semaphore::new(task.cores)),
         task,
@@ -57,6 +57,11 @@ impl PythonCall {
 }
 
 impl Task {
+    /// Two calls with one name and the same arguments would be taken for one column.
+    pub(super) fn name_in_plans(&self) -> String {
+        format!("{PYTHON_PREFIX}{}#{:x}", self.name, self.digest)
+    }
+
     pub(super) fn result_type(&self) -> Arrow {
         self.output.iter().next().map_or(Arrow::Null, |field| field.data_type.to_arrow())
     }

@@ -9,7 +9,9 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use deltawire_functions::TimeZone;
 use deltawire_syntax::plan::{Pickled, PythonFunction, PythonShape};
-use deltawire_types::{Error, ErrorKind, Result, StructField, StructType, conform, quote_name};
+use deltawire_types::{
+    DataType, Error, ErrorKind, Result, StructField, StructType, conform, quote_name,
+};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -93,6 +95,7 @@ impl Task {
                 return Err(Error::unsupported(format_args!("Python functions under {flag}")));
             }
         }
+        input.iter().chain(output.iter()).try_for_each(refuse_repeated_names)?;
         let settings = SETTINGS.into_iter().map(|(key, default)| {
             (
                 key.to_owned(),
@@ -161,6 +164,24 @@ impl Task {
         }
         batch_of(&self.output_schema, columns, batch.num_rows())
     }
+}
+
+/// Python finds a struct's fields by their names.
+fn refuse_repeated_names(column: &StructField) -> Result<()> {
+    let repeats = |part: &DataType| matches!(part, DataType::Struct(fields) if !fields.iter().map(|it| &it.name).all_unique());
+    if !column.data_type.contains(&repeats) {
+        return Ok(());
+    }
+    let message = format!(
+        "A Python function cannot take or give {}, as fields in it share a name.",
+        column.data_type
+    );
+    Err(Error::new(
+        ErrorKind::Unsupported,
+        "DUPLICATED_FIELD_NAME_IN_ARROW_STRUCT",
+        "42713",
+        message,
+    ))
 }
 
 impl PartialEq for Task {

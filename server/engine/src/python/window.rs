@@ -31,7 +31,7 @@ pub(super) struct PythonWindow {
 /// `task` takes an array of `row` for each group.
 pub(crate) fn over_whole_partitions(task: Arc<Task>, row: Expr, over: Over) -> Expr {
     let function = PythonWindow {
-        name: format!("python:{}#{:x}", task.name, task.digest),
+        name: task.name_in_plans(),
         signature: Signature::any(1, Volatility::Stable),
         turns: Arc::new(Semaphore::new(task.cores)),
         task,

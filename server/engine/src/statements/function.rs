@@ -1,10 +1,10 @@
-//! Listing and describing functions, and the catalog's record of those written for the JVM.
+//! Listing and describing functions, the session's own, and the catalog's record of those written for the JVM.
 
 use std::sync::Arc;
 
 use deltawire_functions::{FunctionKind, function_kind, function_names};
 use deltawire_syntax::plan::{CreateMode, PythonFunction};
-use deltawire_types::{Error, Result, quote_path};
+use deltawire_types::{Error, Result, quote_name, quote_path};
 use itertools::Itertools;
 
 use super::listing::{listing, text};
@@ -63,13 +63,17 @@ pub(super) fn register(session: &Session, function: &Arc<PythonFunction>) -> Res
     session.python.register(function).map(|()| Rows::default())
 }
 
+pub(super) fn unregister(session: &Session, name: &str, if_exists: bool) -> Result<Rows> {
+    if !session.python.unregister(name) && !if_exists {
+        return Err(not_found(quote_name(name)));
+    }
+    Ok(Rows::default())
+}
+
 pub(super) async fn drop(session: &Session, name: &[String], if_exists: bool) -> Result<Rows> {
     let name = session.table_name(name)?;
     if !session.catalog().drop_function(&name).await? && !if_exists {
-        let message = format!("There is no function {name}.");
-        return Err(
-            Error::analysis("ROUTINE_NOT_FOUND", "42883", message).with("routineName", name)
-        );
+        return Err(not_found(name));
     }
     Ok(Rows::default())
 }
@@ -142,6 +146,11 @@ pub(super) async fn require(session: &Session, name: &[String]) -> Result<Functi
         Error::analysis("UNRESOLVED_ROUTINE", "42883", format!("There is no function {name}."))
             .with("routineName", name)
     })
+}
+
+fn not_found(name: impl std::fmt::Display) -> Error {
+    let message = format!("There is no function {name}.");
+    Error::analysis("ROUTINE_NOT_FOUND", "42883", message).with("routineName", name)
 }
 
 fn built_in_names() -> impl Iterator<Item = &'static str> {

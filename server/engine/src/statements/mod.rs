@@ -68,6 +68,9 @@ async fn dispatch(resolver: &mut Resolver, command: &Command) -> Result<Rows> {
             function::create(resolver.session(), name, class, *mode).await
         }
         Command::RegisterFunction(python) => function::register(resolver.session(), python),
+        Command::UnregisterFunction { name, if_exists } => {
+            function::unregister(resolver.session(), name, *if_exists)
+        }
         Command::DropFunction { name, if_exists } => {
             function::drop(resolver.session(), name, *if_exists).await
         }
@@ -226,6 +229,7 @@ pub(crate) fn only_reads(command: &Command) -> bool {
                 | Command::Use(_)
                 | Command::Variable(_)
                 | Command::RegisterFunction(_)
+                | Command::UnregisterFunction { .. }
                 | Command::CreateView(_)
                 | Command::Catalog(
                     CatalogCall::SetCurrentDatabase(_) | CatalogCall::DropTemporaryView { .. }

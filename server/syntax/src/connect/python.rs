@@ -35,10 +35,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn map_partitions(self, map: &spark::MapPartitions) -> Result<Plan> {
-        refuse_if(map.is_barrier(), "barrier mode")?;
         refuse_if(map.profile_id.is_some(), "resource profiles")?;
         let function = function(map.func.as_ref(), |shape| shape == Shape::Map)?;
-        Ok(over(PythonRelation::Map(function), *self.input(map.input.as_deref())?))
+        Ok(over(
+            PythonRelation::Map { function, is_barrier: map.is_barrier() },
+            *self.input(map.input.as_deref())?,
+        ))
     }
 
     pub(super) fn group_map(self, map: &spark::GroupMap) -> Result<Plan> {

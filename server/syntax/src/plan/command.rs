@@ -116,6 +116,10 @@ pub enum Command {
     },
     /// Names a Python function for the rest of the session.
     RegisterFunction(std::sync::Arc<super::PythonFunction>),
+    UnregisterFunction {
+        name: String,
+        if_exists: bool,
+    },
     DropFunction {
         name: Name,
         if_exists: bool,
@@ -254,6 +258,7 @@ impl Command {
             Self::Explain { .. }
             | Self::Variable(_)
             | Self::RegisterFunction(_)
+            | Self::UnregisterFunction { .. }
             | Self::Set { .. }
             | Self::Reset { .. }
             | Self::Use(_)

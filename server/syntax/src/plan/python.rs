@@ -59,8 +59,8 @@ pub enum PythonValues {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PythonRelation {
-    /// `mapInPandas` and `mapInArrow`.
-    Map(Arc<PythonFunction>),
+    /// `mapInPandas` and `mapInArrow`. With `is_barrier`, all partitions must run at once.
+    Map { function: Arc<PythonFunction>, is_barrier: bool },
     /// `applyInPandas` and `applyInArrow`. A cogroup has a second input with keys of its own.
     Groups { function: Arc<PythonFunction>, keys: Vec<Expr>, other: Option<(Plan, Vec<Expr>)> },
     /// A table function, whose input is [`Plan::OneRow`].

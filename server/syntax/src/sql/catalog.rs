@@ -92,6 +92,10 @@ impl Parser<'_> {
     }
 
     pub(super) fn drop_object(&mut self) -> Result<Option<Command>> {
+        if self.eat_any(&["TEMPORARY FUNCTION", "TEMP FUNCTION"]) {
+            let (if_exists, name) = (self.eat("IF EXISTS"), self.identifier()?);
+            return Ok(Some(Command::UnregisterFunction { name, if_exists }));
+        }
         if !self.at_any(&DATABASE) && !self.at_any(&["TABLE", "VIEW", "FUNCTION"]) {
             return Ok(None);
         }

@@ -2,7 +2,9 @@
 
 import os
 import struct
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -22,6 +24,8 @@ class Channel:
     def __init__(self, reader: BinaryIO, writer: BinaryIO):
         self._reader = reader
         self._writer = writer
+        # A function may read ahead on a thread of its own.
+        self._turn = threading.Lock()
 
     def read(self) -> tuple[bytes, bytes]:
         self._writer.flush()
@@ -35,16 +39,29 @@ class Channel:
         self._writer.write(HEADER.pack(tag, len(body)))
         self._writer.write(body)
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """The input of the run that has just begun."""
-        while True:
-            self.write(MORE)
-            tag, body = self.read()
-            if tag == CANCEL:
+    @contextmanager
+    def input(self) -> Iterator[Iterator[pa.RecordBatch]]:
+        """The batches of the run that has just begun. They end when it does."""
+        is_open = True
+
+        def ask() -> tuple[bytes, bytes]:
+            with self._turn:
+                if not is_open:
+                    return END, b""
+                self.write(MORE)
+                return self.read()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            while (frame := ask())[0] == BATCH:
+                yield pa.ipc.open_stream(frame[1]).read_next_batch()
+            if frame[0] == CANCEL:
                 raise Cancelled
-            if tag == END:
-                return
-            yield pa.ipc.open_stream(body).read_next_batch()
+
+        try:
+            yield batches()
+        finally:
+            with self._turn:
+                is_open = False
 
     def send(self, batch: pa.RecordBatch) -> None:
         if batch.num_rows > 1 and batch.nbytes > BATCH_BYTES:
@@ -55,5 +72,6 @@ class Channel:
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, batch.schema) as stream:
                 stream.write_batch(batch)
-            self.write(BATCH, sink.getvalue())
-            self._writer.flush()
+            with self._turn:
+                self.write(BATCH, sink.getvalue())
+                self._writer.flush()

@@ -6,9 +6,9 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
-from pyspark.taskcontext import TaskContext
+from pyspark.taskcontext import BarrierTaskContext, TaskContext
 
 from deltawire_worker import artifacts, relations, scalars, sinks, tables
 from deltawire_worker.channel import DONE, LOAD, RAISED, READY, Cancelled, Channel
@@ -34,6 +34,7 @@ MAX_TRACEBACK_CHARACTERS = 16_000
 
 def serve(reader: BinaryIO, writer: BinaryIO) -> None:
     channel, tasks = Channel(reader, writer), dict[int, Task]()
+    BarrierTaskContext.get = refuse_barriers  # type: ignore[method-assign]
     artifacts.install(artifacts.receive(channel))
     channel.write(READY, f"{sys.version_info.major}.{sys.version_info.minor}".encode())
     while True:
@@ -51,13 +52,18 @@ def run(task: Task, channel: Channel) -> tuple[bytes, bytes]:
     """Gives the frame that ends the run."""
     try:
         enter(task)
-        for batch in KINDS[task.kind](task, channel.batches()):
-            channel.send(batch)
+        with channel.input() as batches:
+            for batch in KINDS[task.kind](task, batches):
+                channel.send(batch)
     except Cancelled:
         pass
     except BaseException as error:
         return RAISED, report(task, error).encode(errors="backslashreplace")
     return DONE, b""
+
+
+def refuse_barriers() -> NoReturn:
+    raise NotImplementedError("deltawire does not support BarrierTaskContext")
 
 
 def enter(task: Task) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import types
 from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
@@ -28,7 +29,6 @@ def values_of(task: Task, column: pa.Array, data_type: types.DataType) -> list[A
     convert = ArrowTableToRowsConversion._create_converter(
         data_type, none_on_identity=True, binary_as_bytes=task.flag("binaryAsBytes")
     )
-    values: list[Any]
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     values = (
         column.to_numpy().tolist() if is_number and not column.null_count else column.to_pylist()
@@ -69,7 +69,14 @@ def array_of(task: Task, values: Sequence[Any], position: int) -> pa.Array:
 def or_null(data_type: types.DataType) -> Convert:
     """Spark's rule for a function that does not use Arrow: a value of another type is NULL."""
     convert = coercion(data_type)
-    return lambda value: None if value is None else convert(value)
+
+    def coerce(value: Any) -> Any:
+        # Spark fails on these, and NULL would hide that.
+        if isinstance(value, (np.generic, np.ndarray)):
+            value = value.tolist()
+        return None if value is None else convert(value)
+
+    return coerce
 
 
 def coercion(data_type: types.DataType) -> Convert:

@@ -31,16 +31,23 @@ impl Resolver {
         scope: Scope,
     ) -> Result<Value> {
         refuse_clauses(function, call)?;
+        if !scope.lambda_parameters.is_empty() {
+            let message =
+                format!("A lambda cannot call the Python function {}.", quote_name(&function.name));
+            return Err(Error::analysis(
+                "UNSUPPORTED_FEATURE.LAMBDA_FUNCTION_WITH_PYTHON_UDF",
+                "0A000",
+                message,
+            ));
+        }
         if function.shape.is_aggregate() {
             return self.python_aggregate(function, call, scope);
         }
         let args = self.python_arguments(function, &call.args, scope)?;
         let input = fields_for(args.typed());
         let task = self.value_task(function, input, &args)?;
-        // Spark calls it for each row even so, and many use that for random values.
-        let needs_no_row = args.typed().all(|arg| !matches!(arg.constant(), Ok(None)));
         let exprs = args.typed().map(|arg| arg.expr).collect();
-        let expr = python::call(task, exprs, needs_no_row || !function.is_deterministic);
+        let expr = python::call(task, exprs, !function.is_deterministic);
         Ok(Value::computed(Typed::new(expr, result_of(function), true), args.text(function)))
     }
 

@@ -34,8 +34,13 @@ impl Resolver {
         python: &PythonRelation,
     ) -> Result<Relation> {
         match python {
-            PythonRelation::Map(function) => {
-                let job = Job::of(function, rows.schema(), columns_of(function), json!({}));
+            PythonRelation::Map { function, is_barrier } => {
+                let job = Job::of(
+                    function,
+                    rows.schema(),
+                    columns_of(function),
+                    json!({"barrier": is_barrier}),
+                );
                 let feed = Feed { args: rows.names.columns, plan: rows.plan, keys: Vec::new() };
                 self.through_python(self.python_task(job)?, Layout::Free, feed)
             }
@@ -87,9 +92,11 @@ impl Resolver {
         let own = task.output.len() - usize::from(layout == Layout::Lateral);
         let column = |field: &StructField| Column::new(self.fresh(&field.name), field.clone());
         let made = task.output.iter().take(own).map(column).collect_vec();
-        let input = Step::plan(Action::Pin, Vec::new(), feed.plan)?;
         let (args, keys) = (sources(&feed.args), sources(&feed.keys));
-        Ok(Relation::new(PythonNode::plan(task, layout, args, keys, sources(&made), input)?, made))
+        Ok(Relation::new(
+            PythonNode::plan(task, layout, args, keys, sources(&made), feed.plan)?,
+            made,
+        ))
     }
 
     pub(super) fn group_keys_of(&mut self, rows: &Relation, keys: &[Expr]) -> Result<Vec<Typed>> {
