@@ -18,6 +18,8 @@ const MAX_PARAMETER_BYTES: usize = 1024;
 const MAX_POSITION_BYTES: usize = 384;
 const MAX_FRAGMENT_CHARACTERS: usize = 10_000;
 const SETTING_NOT_FOUND: &str = "SQL_CONF_NOT_FOUND";
+pub const STREAM_FAILED: &str = "STREAM_FAILED";
+pub const STREAM_EXCEPTION_CLASS: &str = "org.apache.spark.sql.streaming.StreamingQueryException";
 
 pub fn invalid_handle(condition: &'static str, handle: impl Display, message: &str) -> Error {
     Error::new(ErrorKind::Execution, condition, "HY000", format!("{handle} {message}"))
@@ -54,6 +56,11 @@ pub fn cancelled(writes: bool) -> Error {
 
 pub fn shutting_down() -> Error {
     let message = "The server is shutting down, so the statement was not started.";
+    Error::new(ErrorKind::Execution, "OPERATION_CANCELED", "HY008", message)
+}
+
+pub fn stream_shut_down() -> Error {
+    let message = "The server is shutting down. Start the query again on its checkpoint.";
     Error::new(ErrorKind::Execution, "OPERATION_CANCELED", "HY008", message)
 }
 
@@ -168,6 +175,7 @@ fn class_hierarchy(error: &Error) -> Vec<String> {
     const ILLEGAL_ARGUMENT: &str = "java.lang.IllegalArgumentException";
     let spark = |name: &str| format!("org.apache.spark.Spark{name}Exception");
     let (class, ancestors): (String, &[&str]) = match error.kind() {
+        _ if error.condition() == STREAM_FAILED => (STREAM_EXCEPTION_CLASS.into(), &[]),
         _ if error.condition() == SETTING_NOT_FOUND => {
             (spark("NoSuchElement"), &["java.util.NoSuchElementException"])
         }

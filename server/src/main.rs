@@ -13,6 +13,7 @@ mod scheduler;
 mod server;
 mod service;
 mod session;
+mod streams;
 mod watched;
 
 use std::process::ExitCode;

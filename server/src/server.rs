@@ -20,7 +20,7 @@ use tonic_health::server::{HealthReporter, HealthService};
 
 use crate::activity::{Activity, Entry};
 use crate::config::Config;
-use crate::identity::Authenticator;
+use crate::identity::{Authenticator, Pass};
 use crate::listener::Connections;
 use crate::operation::WriteJournal;
 use crate::scheduler::Scheduler;
@@ -168,6 +168,7 @@ impl Server {
     pub async fn stop(self, hurry: impl Future<Output = ()>) -> Result<()> {
         let Shared { scheduler, sessions, .. } = &*self.shared;
         scheduler.close();
+        sessions.end_streams(&crate::errors::stream_shut_down());
         self.health.set_not_serving::<SparkConnectServiceServer<Service>>().await;
         self.health.set_service_status("", ServingStatus::NotServing).await;
         let drained = async {
@@ -193,6 +194,30 @@ pub async fn until(mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Serves only the holder of `pass`, until `closing`.
+pub fn serve_holder(
+    shared: &Arc<Shared>,
+    pass: Pass,
+    connections: Connections,
+    closing: CancellationToken,
+) -> impl Future<Output = Result<(), tonic::transport::Error>> + use<> {
+    let connections = connections.map(Ok::<_, io::Error>);
+    connect_router(shared, Some(pass))
+        .serve_with_incoming_shutdown(connections, closing.cancelled_owned())
+}
+
+fn connect_router(shared: &Arc<Shared>, pass: Option<Pass>) -> Router {
+    let connect = SparkConnectServiceServer::new(Service(Arc::clone(shared)))
+        .accept_compressed(CompressionEncoding::Gzip)
+        .max_decoding_message_size(MAX_PLAN_BYTES);
+    tonic::transport::Server::builder()
+        .initial_stream_window_size(8 << 20)
+        .initial_connection_window_size(32 << 20)
+        .max_frame_size(1 << 20)
+        .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+        .add_service(Gate::new(connect, Arc::clone(shared), pass))
+}
+
 fn router(shared: &Arc<Shared>, health: &HealthReporter) -> Result<Router> {
     let health = HealthService::from_health_reporter(health.clone());
     let health = tonic_health::pb::health_server::HealthServer::new(health);
@@ -201,16 +226,8 @@ fn router(shared: &Arc<Shared>, health: &HealthReporter) -> Result<Router> {
             .register_encoded_file_descriptor_set(deltawire_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let connect = SparkConnectServiceServer::new(Service(Arc::clone(shared)))
-        .accept_compressed(CompressionEncoding::Gzip)
-        .max_decoding_message_size(MAX_PLAN_BYTES);
     let small = MAX_AUXILIARY_REQUEST_BYTES;
-    Ok(tonic::transport::Server::builder()
-        .initial_stream_window_size(8 << 20)
-        .initial_connection_window_size(32 << 20)
-        .max_frame_size(1 << 20)
-        .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
-        .add_service(Gate::new(connect, Arc::clone(shared)))
+    Ok(connect_router(shared, None)
         .add_service(health.max_decoding_message_size(small))
         .add_service(reflection().build_v1()?.max_decoding_message_size(small))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(small)))

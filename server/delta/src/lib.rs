@@ -15,6 +15,7 @@ mod droppable;
 mod errors;
 mod features;
 mod files;
+pub mod follower;
 mod history;
 mod log;
 mod manifest;

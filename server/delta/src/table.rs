@@ -63,6 +63,7 @@ pub(crate) struct Shared {
     pub(crate) checkpointing: tokio::sync::Mutex<()>,
     pub(crate) next_checkpoint: Mutex<Option<Arc<Snapshot>>>,
     filters_seen: Arc<FiltersSeen>,
+    commits: tokio::sync::watch::Sender<()>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -202,6 +203,12 @@ impl Table {
 
     pub(crate) fn note_commit(&self) {
         self.shared.cached.lock().written_at = Some(Instant::now());
+        self.shared.commits.send_replace(());
+    }
+
+    /// Changes whenever this process has tried to commit, for as long as this handle lives.
+    pub fn commits(&self) -> tokio::sync::watch::Receiver<()> {
+        self.shared.commits.subscribe()
     }
 
     pub async fn require_latest(&self) -> Result<Arc<Snapshot>> {

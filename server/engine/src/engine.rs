@@ -1,6 +1,6 @@
 //! What all sessions of a server share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use deltawire_delta::{Tables, column_statistics};
@@ -8,6 +8,7 @@ use deltawire_storage::{Location, Storage, Store};
 use deltawire_types::Result;
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+use uuid::Uuid;
 
 use crate::access::Gate;
 use crate::catalog::TableName;
@@ -25,6 +26,7 @@ pub struct Engine {
     pub(crate) cache_memory: Arc<Memory>,
     pub(crate) column_statistics: column_statistics::Cache,
     pub(crate) python: Arc<crate::python::Pool>,
+    pub(crate) running_streams: Mutex<HashSet<Uuid>>,
     global_views: Mutex<HashMap<Option<String>, Arc<Views>>>,
     names_in_creation: Mutex<HashMap<TableName, Weak<AsyncMutex<()>>>>,
 }
@@ -42,6 +44,7 @@ impl Engine {
             executor: Executor::new(resources),
             cache_memory,
             python: crate::python::Pool::new(&options.python),
+            running_streams: Mutex::default(),
             global_views: Mutex::default(),
             column_statistics: column_statistics::Cache::default(),
             names_in_creation: Mutex::default(),

@@ -1,6 +1,6 @@
 //! A DataFrame's plan in a few lines: its operators and what they read and write, without values.
 
-use deltawire_syntax::plan::{Command, Plan, TableRef};
+use deltawire_syntax::plan::{Command, Plan, TableRef, WriteStream};
 use deltawire_types::quote_path;
 
 use crate::execution::drawing;
@@ -24,6 +24,12 @@ pub fn outline(plan: &Plan) -> String {
             other => drawing::parsed_node(other),
         },
     })
+}
+
+pub fn outline_stream(write: &WriteStream) -> String {
+    let sink = write.function.as_ref().map(|_| "a function".to_owned());
+    let sink = sink.or(write.target.as_ref().map(name)).or(write.format.clone());
+    format!("WriteStream to {}\n{}", sink.unwrap_or_default(), outline(&write.input))
 }
 
 /// The commands that clients send as messages. The others arrive as SQL.

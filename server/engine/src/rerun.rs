@@ -14,14 +14,17 @@ pub(crate) const MOST_RERUNS: &str = "spark.deltawire.conflict.maxReruns";
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 impl Session {
+    pub(crate) fn most_reruns(&self) -> u64 {
+        self.settings().get(MOST_RERUNS).and_then(|it| it.parse().ok()).unwrap_or(0)
+    }
+
     pub(crate) async fn rerun_on_conflict<T, F: Future<Output = Result<T>>>(
         &self,
         run: impl Fn() -> F,
     ) -> Result<T> {
         let started = Instant::now();
         let mut outcome = run().await;
-        let reruns =
-            self.settings().get(MOST_RERUNS).and_then(|it| it.parse().ok()).unwrap_or(0_u64);
+        let reruns = self.most_reruns();
         let Some(location) = contested_table(&outcome).filter(|_| reruns > 0) else {
             return outcome;
         };

@@ -86,6 +86,15 @@ impl Session {
         }
     }
 
+    pub fn is_streaming(self: &Arc<Self>, plan: &Plan) -> Result<bool> {
+        let mut resolver = Resolver::new(self)?;
+        if plan.as_command().is_some() {
+            return Ok(false);
+        }
+        let relation = resolver.relation(plan)?;
+        Ok(resolver.is_stream(&relation.plan))
+    }
+
     pub async fn explain(self: &Arc<Self>, plan: &Plan, mode: ExplainMode) -> Result<String> {
         statements::explain::text(&mut Resolver::new(self)?, plan, mode).await
     }

@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const STALENESS_LIMIT: &str = "spark.databricks.delta.stalenessLimit";
 const PROGRESS_INTERVAL: &str = "spark.connect.progress.reportInterval";
+const POLLING_DELAY: &str = "spark.sql.streaming.pollingDelay";
 const WAREHOUSE: &str = "spark.sql.warehouse.dir";
 const MAX_SETTINGS: usize = 10_000;
 const MAX_SETTING_BYTES: usize = 16 << 20;
@@ -81,6 +82,13 @@ const KNOWN: &[(&str, &str, Rule)] = &[
         Rule::OneOf(&["always", "same_family_type", "never"]),
     ),
     (crate::rerun::MOST_RERUNS, "30", Rule::Count),
+    ("spark.sql.streaming.multipleWatermarkPolicy", "min", Rule::OneOf(&["min", "max"])),
+    ("spark.sql.streaming.noDataMicroBatches.enabled", "true", Rule::Flag),
+    ("spark.sql.streaming.numRecentProgressUpdates", "100", Rule::Count),
+    ("spark.sql.streaming.schemaInference", "false", Rule::Flag),
+    ("spark.sql.streaming.statefulOperator.allowMultiple", "true", Rule::OnlyDefault),
+    ("spark.sql.streaming.stopActiveRunOnRestart", "false", Rule::Flag),
+    (POLLING_DELAY, "100ms", Rule::Time),
     ("spark.sql.ansi.doubleQuotedIdentifiers", "false", Rule::OnlyDefault),
     ("spark.sql.ansi.relationPrecedence", "false", Rule::OnlyDefault),
     ("spark.sql.caseSensitive", "false", Rule::OnlyDefault),
@@ -194,6 +202,7 @@ impl Settings {
 
     fn bears_on_results(&self, key: &str) -> bool {
         (key.starts_with("spark.sql.") || key.starts_with("spark.deltawire."))
+            && !key.starts_with("spark.sql.streaming.")
             && self.is_modifiable(key)
             && !BESIDE_RESULTS.contains(&key)
     }
@@ -210,6 +219,10 @@ impl Settings {
         self.time(PROGRESS_INTERVAL)
     }
 
+    pub fn polling_delay(&self) -> Duration {
+        self.time(POLLING_DELAY)
+    }
+
     fn time(&self, key: &str) -> Duration {
         self.get(key).and_then(|time| parse_time(&time)).unwrap_or_default()
     }
@@ -218,7 +231,7 @@ impl Settings {
         self.get(TIME_ZONE).unwrap_or_default()
     }
 
-    pub(crate) fn flag(&self, key: &str) -> Result<Option<bool>> {
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
         self.get(key).map(|value| parse_flag(key, &value)).transpose()
     }
 

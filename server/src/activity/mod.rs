@@ -75,9 +75,8 @@ impl Activity {
         self.audit.write("started", || record.for_audit())
     }
 
-    pub fn note_cancel(&self, by: &str, record: &Record) {
-        let Origin { user, id, .. } = &record.origin;
-        let details = || json!({"user": by, "operation": id.to_string(), "owner": user});
+    pub fn note_cancel(&self, by: &str, owner: &str, id: uuid::Uuid) {
+        let details = || json!({"user": by, "operation": id.to_string(), "owner": owner});
         let _ = self.audit.write("cancel", details);
     }
 

@@ -19,6 +19,9 @@ pub async fn text(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     page.gauge("deltawire_sessions", "Open sessions.", shared.sessions.all().len());
     page.gauge("deltawire_statements_running", "Statements that have a turn.", running);
     page.gauge("deltawire_statements_queued", "Statements that wait for a turn.", queued);
+    let streams: usize =
+        shared.sessions.all().iter().map(|(it, _)| it.streams.active().len()).sum();
+    page.gauge("deltawire_streams_running", "Streaming queries that have not ended.", streams);
     page.statements(&totals);
     page.counter("deltawire_rows_returned_total", "Rows sent to clients.", totals.rows);
     page.counter("deltawire_files_read_total", "Data files chosen for scans.", totals.files_read);

@@ -1,6 +1,7 @@
 //! The console and `/metrics`: one page, and the JSON behind it, for the same identities as gRPC.
 
 mod metrics;
+mod streams;
 mod tables;
 mod work;
 
@@ -43,6 +44,8 @@ pub async fn serve(connections: Connections, shared: Arc<Shared>) {
         .route("/api/operations", get(work::operations))
         .route("/api/operations/{number}", get(work::operation))
         .route("/api/operations/{number}/cancel", post(work::cancel))
+        .route("/api/streams", get(streams::list))
+        .route("/api/streams/{run_id}/stop", post(streams::stop))
         .route("/api/tables", get(tables::list))
         .route("/api/table", get(tables::describe))
         .route("/api/table/health", get(tables::health))

@@ -67,7 +67,11 @@ pub async fn cancel(
     let record = find(&shared, &visitor, number)?;
     let was_unfinished = !record.has_ended();
     if was_unfinished {
-        shared.activity.note_cancel(&visitor.identity("").user, &record);
+        shared.activity.note_cancel(
+            &visitor.identity("").user,
+            &record.origin.user,
+            record.origin.id,
+        );
         record.origin.stop.cancel();
     }
     Ok(Json(Value::from_iter([("cancelled", was_unfinished)])))

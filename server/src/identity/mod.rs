@@ -1,6 +1,7 @@
 //! Who a request is from. Its bearer token says so, and nothing else does.
 
 mod jwt;
+mod pass;
 pub mod tokens;
 
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use deltawire_engine::Identity;
 use deltawire_types::{Error, ErrorKind};
 
 use self::jwt::Verifier;
+pub use self::pass::Pass;
 use self::tokens::Tokens;
 use crate::config::Config;
 use crate::server::Result;
@@ -51,10 +53,7 @@ impl Authenticator {
         if !self.is_on() {
             return Ok(Visitor::Anyone);
         }
-        let mut identity = self.identify(header).map_err(|why| {
-            let message = format!("The request is not authenticated: {why}.");
-            Error::new(ErrorKind::Execution, "NOT_AUTHENTICATED", "28000", message)
-        })?;
+        let mut identity = self.identify(header).map_err(not_authenticated)?;
         identity.is_administrator |=
             self.administrator_group.as_ref().is_some_and(|group| identity.groups.contains(group));
         Ok(Visitor::Known(Arc::new(identity)))
@@ -92,6 +91,11 @@ impl Visitor {
             Self::Known(identity) => identity.is_administrator || identity.user == user,
         }
     }
+}
+
+fn not_authenticated(why: Refusal) -> Error {
+    let message = format!("The request is not authenticated: {why}.");
+    Error::new(ErrorKind::Execution, "NOT_AUTHENTICATED", "28000", message)
 }
 
 /// Whether it can be the name of a user or a group.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use deltawire_engine::{Observations, outline};
+use deltawire_engine::{Observations, outline, outline_stream};
 use deltawire_proto::spark::connect as spark;
 use deltawire_proto::spark::connect::command::CommandType;
 use deltawire_proto::spark::connect::execute_plan_response::{
@@ -11,7 +11,8 @@ use deltawire_proto::spark::connect::execute_plan_response::{
 };
 use deltawire_proto::spark::connect::relation::RelType;
 use deltawire_syntax::connect::{
-    self, lower_command, lower_relation, required, schema_to_proto, storage_level,
+    self, lower_command, lower_relation, lower_write_stream, required, schema_to_proto,
+    storage_level,
 };
 use deltawire_syntax::plan::{Command, Plan};
 use deltawire_types::{Result, StructType};
@@ -27,6 +28,7 @@ use crate::errors::cancelled;
 use crate::scheduler::Place;
 use crate::server::Shared;
 use crate::session::Session;
+use crate::streams;
 
 /// Below the 4 MiB that gRPC clients accept by default.
 const MAX_CHUNK_BYTES: usize = 3 << 20;
@@ -63,6 +65,12 @@ impl Job {
         entry.record.describe(|| plan.as_ref().and_then(sql_of_plan).unwrap_or_default());
         let run = async {
             let place = shared.scheduler.admit(&session.user)?;
+            if let Some(request) = plan.as_ref().and_then(streams::commands::Request::of) {
+                entry.record.set_kind(Kind::Analysis);
+                entry.record.describe(|| "StreamingQueryCommand");
+                entry.record.start();
+                return request.answer(&session.streams, &operation.responses).await;
+            }
             let job = Self {
                 shared: Arc::clone(&shared),
                 session,
@@ -101,6 +109,9 @@ impl Job {
             }
             connect::Operation::Command(command) => match &command.command_type {
                 Some(CommandType::CheckpointCommand(asked)) => return self.checkpoint(asked).await,
+                Some(CommandType::WriteStreamOperationStart(asked)) => {
+                    return self.start_stream(asked).await;
+                }
                 Some(CommandType::RemoveCachedRemoteRelationCommand(asked)) => {
                     self.record.describe(|| "RemoveCheckpoint");
                     let id = &required(asked.relation.as_ref(), "a checkpoint")?.relation_id;
@@ -157,6 +168,19 @@ impl Job {
         let result = spark::CheckpointCommandResult { relation };
         responses.push(ResponseType::CheckpointCommandResult(result).into()).await;
         metrics::send(responses, observations).await;
+        Ok(())
+    }
+
+    async fn start_stream(&self, command: &spark::WriteStreamOperationStart) -> Result<()> {
+        let request = lower_write_stream(command, &*self.session)?;
+        self.record.describe(|| outline_stream(&request));
+        self.claim_write().await?;
+        let query =
+            Box::pin(streams::start(&self.shared, &self.session, &self.operation, request)).await?;
+        self.operation
+            .responses
+            .push(streams::commands::started(&query, &self.operation).into())
+            .await;
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use deltawire_types::Result;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::queue::Place;
 use self::queue::Queue;
@@ -31,12 +31,20 @@ pub struct Scheduler {
     timeout: Option<Duration>,
     queries: Handle,
     threads: TaskTracker,
+    network: Handle,
 }
 
 impl Scheduler {
+    /// Call it on the network runtime.
     pub fn new(limits: Limits, queries: Handle) -> Self {
         let threads = TaskTracker::new();
-        Self { queue: Queue::new(limits), timeout: limits.timeout, queries, threads }
+        Self {
+            queue: Queue::new(limits),
+            timeout: limits.timeout,
+            queries,
+            threads,
+            network: Handle::current(),
+        }
     }
 
     pub fn admit(&self, user: &str) -> Result<Arc<Place>> {
@@ -66,21 +74,34 @@ impl Scheduler {
         place: Arc<Place>,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let unfinished = self.threads.token();
+        let token = self.threads.token();
         place.take_turn().await;
         let (queries, stop) = (self.queries.clone(), CancellationToken::new());
         let _stop_if_dropped = stop.clone().drop_guard();
         let (work, _interrupt_if_dropped) = deltawire_engine::interruptible(work);
         let thread = tokio::task::spawn_blocking(move || {
-            let _held = (place, unfinished);
+            let _held = (place, token);
             deltawire_storage::on_own_thread(|| queries.block_on(stop.run_until_cancelled(work)))
         });
         match crate::huge_pages::allow_if_long(thread).await {
             Ok(outcome) => outcome.unwrap_or_else(|| Err(cancelled(false))),
-            Err(failure) => {
-                Err(failure.try_into_panic().map_or_else(|_| cancelled(false), panicked))
-            }
+            Err(failure) => Err(unfinished(failure)),
         }
+    }
+
+    /// Runs a task that hands statements to this scheduler, and counts it as unfinished.
+    pub fn supervise(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.threads.spawn_on(task, &self.network);
+    }
+
+    /// Runs work that mostly waits for another process, without a turn. Dropping the future cancels it.
+    pub async fn beside<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        AbortOnDropHandle::new(self.queries.spawn(work))
+            .await
+            .unwrap_or_else(|failure| Err(unfinished(failure)))
     }
 
     /// How many statements run, and how many wait for a turn.
@@ -96,6 +117,10 @@ impl Scheduler {
     pub fn unfinished(&self) -> usize {
         self.threads.len()
     }
+}
+
+fn unfinished(failure: tokio::task::JoinError) -> deltawire_types::Error {
+    failure.try_into_panic().map_or_else(|_| cancelled(false), panicked)
 }
 
 #[cfg(test)]

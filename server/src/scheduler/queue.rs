@@ -95,11 +95,15 @@ impl Place {
 
     /// Lets others run while it waits for something that needs no core.
     pub async fn stand_aside(&self, waiting: impl Future<Output = ()>) {
+        self.end_turn();
+        waiting.await;
+        self.take_turn().await;
+    }
+
+    pub fn end_turn(&self) {
         self.queue.change(&self.user, |user| {
             user.running.remove(&self.id);
         });
-        waiting.await;
-        self.take_turn().await;
     }
 }
 

@@ -69,9 +69,9 @@ async fn analyze(session: &Session, record: &Record, question: Analyze) -> Resul
         Analyze::IsLocal(of) => {
             Answer::IsLocal(response::IsLocal { is_local: is_local(&lower(of.plan)?) })
         }
-        // Lowering refuses every streaming plan.
         Analyze::IsStreaming(of) => {
-            lower(of.plan).map(|_| Answer::IsStreaming(response::IsStreaming::default()))?
+            let is_streaming = engine.is_streaming(&lower(of.plan)?)?;
+            Answer::IsStreaming(response::IsStreaming { is_streaming })
         }
         Analyze::SparkVersion(_) => {
             Answer::SparkVersion(response::SparkVersion { version: SPARK_VERSION.into() })

@@ -100,15 +100,19 @@ pub fn interrupt(
     session: &Session,
     request: &spark::InterruptRequest,
 ) -> Result<spark::InterruptResponse> {
-    let operations = &session.operations;
+    let stop = |chosen: &dyn Fn(Uuid, &[String]) -> bool| {
+        let mut stopped = session.operations.interrupt(|it| chosen(it.id, &it.tags));
+        stopped.extend(session.streams.interrupt(|it| chosen(it.operation, &it.tags)));
+        stopped
+    };
     let interrupted = match (request.interrupt_type(), &request.interrupt) {
-        (InterruptType::All, _) => operations.interrupt(|_| true),
+        (InterruptType::All, _) => stop(&|_, _| true),
         (InterruptType::Tag, Some(Interrupt::OperationTag(tag))) => {
-            operations.interrupt(|operation| operation.tags.contains(tag))
+            stop(&|_, tags| tags.contains(tag))
         }
         (InterruptType::OperationId, Some(Interrupt::OperationId(id))) => {
-            let id = parse_id(id)?;
-            operations.interrupt(|operation| operation.id == id)
+            let asked = parse_id(id)?;
+            stop(&|id, _| id == asked)
         }
         _ => return Err(invalid_plan("An interrupt needs a type, and a tag or id to match it.")),
     };

@@ -18,6 +18,7 @@ use tonic::server::NamedService;
 
 use super::sessionless;
 use crate::errors::over_limit;
+use crate::identity::Pass;
 use crate::listener::Peer;
 use crate::server::Shared;
 
@@ -30,6 +31,8 @@ const FREE_BYTES: usize = 64 << 10;
 pub struct Gate<S> {
     service: S,
     shared: Arc<Shared>,
+    /// If there is one, no token counts.
+    pass: Option<Pass>,
     accounts: Arc<Mutex<HashMap<String, Weak<AtomicUsize>>>>,
 }
 
@@ -46,14 +49,18 @@ struct Metered {
 }
 
 impl<S> Gate<S> {
-    pub fn new(service: S, shared: Arc<Shared>) -> Self {
-        Self { service, shared, accounts: Arc::default() }
+    pub fn new(service: S, shared: Arc<Shared>, pass: Option<Pass>) -> Self {
+        Self { service, shared, pass, accounts: Arc::default() }
     }
 
     /// Sees the headers alone, so that nothing a stranger sends is read or decoded.
     fn admit(&self, mut request: Request<Body>) -> Result<Request<Body>> {
         let token = request.headers().get(header::AUTHORIZATION).map(HeaderValue::as_bytes);
-        let visitor = self.shared.authenticator.visitor(token).inspect_err(|error| {
+        let visitor = match &self.pass {
+            Some(pass) => pass.visitor(request.headers()),
+            None => self.shared.authenticator.visitor(token),
+        };
+        let visitor = visitor.inspect_err(|error| {
             let peer = request.extensions().get::<Peer>().and_then(|peer| peer.0);
             self.shared.activity.note_refusal(peer, error);
         })?;

@@ -24,6 +24,7 @@ use crate::activity::{Entry, Kind, Origin};
 use crate::errors;
 use crate::operation::Operations;
 use crate::server::Shared;
+use crate::streams::Streams;
 
 const REMEMBERED_ERRORS: usize = 20;
 
@@ -36,6 +37,7 @@ pub struct Session {
     pub opened: Instant,
     pub engine: Arc<deltawire_engine::Session>,
     pub operations: Operations,
+    pub streams: Streams,
     /// Shared with its clones.
     pub blobs: Arc<BlobStore>,
     pub checkpoints: Mutex<HashMap<String, HeldRows>>,
@@ -62,6 +64,7 @@ impl Session {
             opened: Instant::now(),
             engine,
             operations: Operations::default(),
+            streams: Streams::default(),
             blobs: Arc::default(),
             checkpoints: Mutex::default(),
             errors: Mutex::default(),

@@ -116,6 +116,10 @@ impl Sessions {
         self.all().iter().filter(|(session, _)| session.operations.drain(patience)).count() > 0
     }
 
+    pub fn end_streams(&self, cause: &Error) {
+        self.all().iter().for_each(|(session, _)| session.streams.close(&Err(cause.clone())));
+    }
+
     pub fn cancel_everything(&self) {
         self.all().iter().for_each(|(session, _)| session.operations.close());
     }
@@ -129,6 +133,7 @@ impl Sessions {
             state.released.truncate(REMEMBERED_RELEASES);
         }
         session.operations.close();
+        session.streams.close(&Ok(()));
         Ok(Some(session))
     }
 
@@ -139,7 +144,7 @@ impl Sessions {
             tokio::time::sleep(interval).await;
             let is_expired = |_: &Key, open: &mut Open| {
                 open.session.operations.abandon_unattended(self.result_timeout);
-                // Requests, running operations and response streams each hold the session.
+                // Requests, running operations, their responses and streams each hold the session.
                 if Arc::strong_count(&open.session) > 1 {
                     open.last_used = Instant::now();
                 }

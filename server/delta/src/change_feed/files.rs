@@ -18,8 +18,8 @@ use crate::{Definition, deletion_vector};
 const INSERT: &str = "insert";
 const DELETE: &str = "delete";
 
-#[derive(Debug)]
-pub(super) struct Commit {
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Commit {
     version: i64,
     millis: i64,
     deleted: Vec<Add>,
@@ -31,7 +31,11 @@ pub(super) struct Commit {
 }
 
 impl Commit {
-    pub(super) async fn new(
+    pub(crate) fn inserting(version: i64, millis: i64, inserted: Vec<Add>) -> Self {
+        Self { version, millis, inserted, ..Self::default() }
+    }
+
+    pub(crate) async fn new(
         store: &Store,
         version: i64,
         millis: i64,
@@ -50,18 +54,26 @@ impl Commit {
                 _ => {}
             }
         }
-        let mut commit = Self {
-            version,
-            millis,
-            deleted: Vec::new(),
-            inserted: Vec::new(),
-            recorded,
-            revised: Vec::new(),
-        };
+        let mut commit = Self { version, millis, recorded, ..Self::default() };
         if commit.recorded.is_empty() && !changes_nothing {
             commit.derive(store, added, removed).await?;
         }
         Ok(commit)
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Add> {
+        let revised = self.revised.iter().map(|(file, ..)| file);
+        self.deleted.iter().chain(&self.inserted).chain(&self.recorded).chain(revised)
+    }
+
+    /// Its files, if it did nothing but add them.
+    pub(crate) fn only_inserted(&self) -> Option<&[Add]> {
+        let is_append = self.deleted.len() + self.recorded.len() + self.revised.len() == 0;
+        is_append.then_some(&self.inserted)
+    }
+
+    pub(crate) fn with_only(&self, inserted: Vec<Add>) -> Self {
+        Self::inserting(self.version, self.millis, inserted)
     }
 
     async fn derive(&mut self, store: &Store, added: Vec<Add>, removed: Vec<Remove>) -> Result<()> {

@@ -7,20 +7,23 @@
 mod files;
 mod range;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
+use deltawire_storage::Store;
 use deltawire_types::{DataType, Error, ErrorKind, Result, StructField, StructType};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use range::ChangeRange;
+pub(crate) use range::first_version_from;
 
-use self::files::{ChangeIndex, Commit};
+use self::files::ChangeIndex;
+pub(crate) use self::files::Commit;
 use crate::actions::Action;
 use crate::history::file_times;
 use crate::log::{Listing, require_commit};
 use crate::scan::{FileTable, ScanSpec};
-use crate::schema::{TYPE_CHANGES_KEY, all_fields};
+use crate::schema::{Fields, TYPE_CHANGES_KEY, Widening, all_fields};
 use crate::{AsOf, ColumnMapping, Definition, Snapshot, Table, physical_name};
 
 pub const CHANGE_TYPE_COLUMN: &str = "_change_type";
@@ -43,7 +46,7 @@ impl Table {
     ) -> Result<ChangeFeed> {
         let listing = Listing::whole(self.store()).await?;
         let Some((start, end)) = range.versions(self, &latest, &listing).await? else {
-            return feed(&latest, Vec::new(), zone);
+            return feed(latest.store(), latest.definition(), Vec::new(), zone);
         };
         let first = self.snapshot(AsOf::Version(start)).await?;
         let shown = match latest.column_mapping() {
@@ -84,11 +87,16 @@ impl Table {
             start,
             "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_DATA_SCHEMA",
         )?;
-        feed(&shown, commits, zone)
+        feed(shown.store(), shown.definition(), commits, zone)
     }
 }
 
-fn feed(shown: &Snapshot, commits: Vec<Commit>, zone: Tz) -> Result<ChangeFeed> {
+pub(crate) fn feed(
+    store: &Store,
+    shown: &Arc<Definition>,
+    commits: Vec<Commit>,
+    zone: Tz,
+) -> Result<ChangeFeed> {
     let added = [
         StructField::new(CHANGE_TYPE_COLUMN, DataType::String, true),
         StructField::new("_commit_version", DataType::Long, true),
@@ -100,7 +108,7 @@ fn feed(shown: &Snapshot, commits: Vec<Commit>, zone: Tz) -> Result<ChangeFeed> 
         return Err(Error::analysis("DELTA_TABLE_ALREADY_CONTAINS_CDC_COLUMNS", "42711", message));
     }
     let with_added = |schema: &StructType| schema.iter().chain(&added).cloned().collect();
-    let table = ScanSpec::of_snapshot(shown);
+    let table = ScanSpec::of_definition(store, shown);
     // These are constant in a file, like partition columns. The change type comes last, so that a
     // `cdc` file, which stores it, can leave it out.
     let count = table.schema.len();
@@ -110,7 +118,7 @@ fn feed(shown: &Snapshot, commits: Vec<Commit>, zone: Tz) -> Result<ChangeFeed> 
         partition_columns: constant.collect(),
         ..table.clone()
     };
-    let index = ChangeIndex { table, definition: Arc::clone(shown.definition()), commits, zone };
+    let index = ChangeIndex { table, definition: Arc::clone(shown), commits, zone };
     Ok(ChangeFeed {
         schema: with_added(&shown.logical_schema()),
         rows: FileTable::new(spec, index),
@@ -142,20 +150,7 @@ impl Check<'_> {
                 .with("endVersion", end)
                 .with("version", version));
         }
-        let now: HashMap<_, _> = all_fields(shown.schema()).into_iter().collect();
-        let still_fits = |(path, then): &(Vec<String>, &StructField)| {
-            now.get(path).is_some_and(|now| {
-                let (old, new) = (&then.data_type, &now.data_type);
-                let widened = now.metadata.contains_key(TYPE_CHANGES_KEY);
-                physical_name(then, definition.column_mapping())
-                    == physical_name(now, shown.column_mapping())
-                    && (now.nullable || !then.nullable)
-                    && (old == new || widened || (old.is_nested() && new.is_nested()))
-            })
-        };
-        if definition.partition_columns() == shown.partition_columns()
-            && all_fields(definition.schema()).iter().all(still_fits)
-        {
+        if is_readable_as(definition, shown.definition()) {
             return Ok(());
         }
         let message = format!(
@@ -166,5 +161,47 @@ impl Check<'_> {
         Err(Error::new(ErrorKind::Unsupported, misfit, "0AKDC", message)
             .with("start", start)
             .with("end", end))
+    }
+}
+
+/// Whether rows that were written under `then` can be shown with the columns of `shown`.
+pub(crate) fn is_readable_as(then: &Definition, shown: &Definition) -> bool {
+    let now: HashMap<_, _> = all_fields(shown.schema()).into_iter().collect();
+    let still_fits = |(path, field): &(Vec<String>, &StructField)| {
+        now.get(path).is_some_and(|now| {
+            let (old, new) = (&field.data_type, &now.data_type);
+            let kept = Widening::Always.apply(old, new, Fields::ByName);
+            physical_name(field, then.column_mapping())
+                == physical_name(now, shown.column_mapping())
+                && (now.nullable || !field.nullable)
+                && has_same_leaves(
+                    if now.metadata.contains_key(TYPE_CHANGES_KEY) { &kept } else { old },
+                    new,
+                )
+        })
+    };
+    then.partition_columns() == shown.partition_columns()
+        && all_fields(then.schema()).iter().all(still_fits)
+}
+
+pub(crate) fn has_same_fields(one: &Definition, other: &Definition) -> bool {
+    let paths = |table: &Definition| -> HashSet<_> {
+        all_fields(table.schema()).into_iter().map(|(path, _)| path).collect()
+    };
+    paths(one) == paths(other)
+}
+
+/// The fields of structs are compared by themselves, and a collation changes no stored value.
+fn has_same_leaves(old: &DataType, new: &DataType) -> bool {
+    match (old, new) {
+        (DataType::Struct(_), DataType::Struct(_)) => true,
+        (DataType::Array { element: old, .. }, DataType::Array { element: new, .. }) => {
+            has_same_leaves(old, new)
+        }
+        (
+            DataType::Map { key, value, .. },
+            DataType::Map { key: new_key, value: new_value, .. },
+        ) => has_same_leaves(key, new_key) && has_same_leaves(value, new_value),
+        _ => old.without_collations() == new.without_collations(),
     }
 }

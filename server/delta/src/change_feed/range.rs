@@ -70,7 +70,11 @@ impl ChangeRange {
 }
 
 /// The first version that was committed at or after a time.
-async fn first_version_from(table: &Table, listing: &Listing, micros: i64) -> Result<i64> {
+pub(crate) async fn first_version_from(
+    table: &Table,
+    listing: &Listing,
+    micros: i64,
+) -> Result<i64> {
     let earliest = listing.earliest_version().unwrap_or(0);
     match table.version_at(micros).await {
         // With older versions gone, starting at the oldest would leave out changes in silence.

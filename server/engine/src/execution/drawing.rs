@@ -128,6 +128,7 @@ fn inputs(plan: &Plan) -> Vec<&Plan> {
         Plan::Observe(observe) => vec![&observe.input],
         Plan::Recursive(table) => vec![&table.query],
         Plan::Lateral(input)
+        | Plan::Stream(input)
         | Plan::Qualify { input, .. }
         | Plan::Pipe { input, .. }
         | Plan::Filter { input, .. }

@@ -29,7 +29,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use partitions::{Action, Scheme, Shuffle, Step, has_chosen_partitions};
 
-use crate::memory::Resources;
+use crate::memory::{Batches, Resources};
 use crate::python;
 use crate::resolve::{Relation, has_fence};
 use crate::rows::conform_batch;
@@ -147,10 +147,15 @@ impl Executor {
         bounded::bound(physical)
     }
 
+    /// The rows of a plan whose fields need have no Spark type.
+    pub async fn batches(&self, plan: LogicalPlan) -> Result<Batches> {
+        let plan = self.plan(joins::small::keep_order(plan)?).await?;
+        Ok(in_order::gather(plan)?.execute(0, self.task_context())?.err_into().boxed())
+    }
+
     pub async fn run(&self, relation: Relation) -> Result<Output> {
         let schema = relation.schema();
-        let plan = self.plan(joins::small::keep_order(relation.into_plan()?)?).await?;
-        let batches = in_order::gather(plan)?.execute(0, self.task_context())?.err_into().map({
+        let batches = self.batches(relation.into_plan()?).await?.map({
             let schema = schema.clone();
             move |batch: Result<RecordBatch>| {
                 batch.and_then(|batch| conform_batch(&schema, batch.columns(), batch.num_rows()))

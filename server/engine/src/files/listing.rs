@@ -12,6 +12,7 @@ use super::glob;
 use crate::access::{Access, Need};
 use crate::errors::path_not_found;
 
+#[derive(Clone)]
 pub struct Listed {
     pub file: ScanFile,
     /// Folders below this one may name partition values.

@@ -92,12 +92,23 @@ pub async fn read(
     declared: Option<StructType>,
     options: &Options,
 ) -> Result<(StructType, Arc<dyn TableProvider>)> {
-    let kind = Kind::parse(format)?;
-    let options = &with_defaults(env, options);
+    Kind::parse(format)?;
     refuse(options, LACKING)?;
     let paths: Vec<_> = paths.iter().cloned().chain(options.get("path").map(Into::into)).collect();
     let (store, mut listed) = listing::list(&env.access, &paths, options).await?;
     listing::keep_modified(&env.context, &mut listed, options)?;
+    read_listed(env, format, store, listed, declared, options).await
+}
+
+pub(crate) async fn read_listed(
+    env: &Env,
+    format: &str,
+    store: Option<Store>,
+    mut listed: Vec<listing::Listed>,
+    declared: Option<StructType>,
+    options: &Options,
+) -> Result<(StructType, Arc<dyn TableProvider>)> {
+    let (kind, options) = (Kind::parse(format)?, &with_defaults(env, options));
     let tolerance = Tolerance {
         of_damage: options.flag("ignoreCorruptFiles")?.unwrap_or(false),
         of_absence: options.flag("ignoreMissingFiles")?.unwrap_or(false),

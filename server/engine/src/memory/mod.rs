@@ -7,6 +7,7 @@ mod batches;
 mod disk;
 mod gathered;
 mod kept;
+mod lease;
 mod pool;
 mod shelf;
 
@@ -26,6 +27,7 @@ use deltawire_types::Result;
 use disk::Disk;
 pub(crate) use gathered::Gathered;
 pub(crate) use kept::Kept;
+pub(crate) use lease::Lease;
 pub(crate) use pool::{Pool, least_bytes, may_spill, must_fit};
 pub(crate) use shelf::{Piece, Shelf};
 

@@ -242,10 +242,11 @@ impl Resolver {
             .filter(|column| groups.keeps_field(&column.typed()))
             .cloned()
             .collect();
-        Ok((
-            self.group(plan, keys, aggregates)?,
-            Namespace { columns: kept, tags: names.tags, ..Namespace::default() },
-        ))
+        let mut plan = self.group(plan, keys, aggregates)?;
+        if self.is_stream(&plan) {
+            plan = self.aggregate_stream(plan, groups, &names)?;
+        }
+        Ok((plan, Namespace { columns: kept, tags: names.tags, ..Namespace::default() }))
     }
 
     /// What a group shows for `key`, whose normal form is in `field`. Of collated strings that count
@@ -307,6 +308,10 @@ impl Resolver {
 
     /// One row for each distinct row of the visible columns, whose sources stay the same.
     pub(super) fn distinct(&mut self, Relation { plan, names }: Relation) -> Result<Relation> {
+        if self.is_stream(&plan) {
+            let keys = names.columns.clone();
+            return self.deduplicate_stream(Relation { plan, names }, &keys, false);
+        }
         let (mut keys, mut restored, mut aggregates) = (Vec::new(), Vec::new(), Vec::new());
         for column in names.columns.iter().unique_by(|column| &column.source) {
             require_comparable(column)?;

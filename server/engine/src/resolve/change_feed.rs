@@ -15,7 +15,7 @@ use crate::access::Need;
 const MAY_OVERSHOOT: &str = "spark.databricks.delta.changeDataFeed.timestampOutOfRange.enabled";
 
 /// Whether the options of a read ask for changes instead of rows.
-pub(super) fn asks_for_changes(options: &Options) -> Result<bool> {
+pub(crate) fn asks_for_changes(options: &Options) -> Result<bool> {
     Ok(options.flag("readChangeFeed")? == Some(true)
         || options.flag("readChangeData")? == Some(true))
 }
@@ -107,7 +107,7 @@ impl Resolver {
         }
     }
 
-    fn time(&mut self, time: Expr) -> Result<AsOf> {
+    pub(crate) fn time(&mut self, time: Expr) -> Result<AsOf> {
         self.as_of(&TimeTravel::Timestamp(time))
             .map_err(|error| Error::analysis("DELTA_TIMESTAMP_INVALID", "42816", error.message()))
     }

@@ -39,6 +39,7 @@ mod set_operation;
 mod show;
 mod source;
 mod stored;
+mod stream;
 mod subquery;
 mod suggest;
 mod text;
@@ -54,6 +55,7 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 pub(crate) use call::{has_aggregate, has_window};
+pub(crate) use change_feed::asks_for_changes;
 use datafusion::common::Column as PlanColumn;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use deltawire_delta::{AsOf, Snapshot};
@@ -64,6 +66,8 @@ pub(crate) use fence::has_fence;
 pub(crate) use join::join_on;
 pub(crate) use named::Parameters;
 pub(crate) use relation::{Column, Namespace, Relation};
+pub(crate) use show::Style as ShowStyle;
+pub(crate) use stream::{Streams, without_watermarks};
 pub(crate) use subquery::has_subquery;
 
 use crate::access::Access;
@@ -98,6 +102,7 @@ pub(crate) struct Resolver {
     /// The permanent views being resolved, innermost last.
     views_entered: Vec<TableName>,
     caching: cached::Caching,
+    pub streams: Streams,
     /// For each computed field, its size with every field that it uses written out.
     inlined_sizes: HashMap<PlanColumn, usize>,
     /// The identity values that the statement gives out, which its commit records.
@@ -126,6 +131,7 @@ impl Resolver {
             views_used: HashMap::new(),
             views_entered: Vec::new(),
             caching: cached::Caching::of(session),
+            streams: Streams::default(),
             inlined_sizes: HashMap::new(),
             sequences: Sequences::default(),
             names_made: 0,
@@ -148,6 +154,11 @@ impl Resolver {
 
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// A batch of a stream that runs again has the time of its first run.
+    pub fn set_query_time(&mut self, micros: i64) {
+        self.context.query_time_micros = micros;
     }
 
     /// Runs `work` as if the session were in the state `context`.
@@ -202,6 +213,7 @@ impl Resolver {
             Plan::Source { format, paths, schema, options } => {
                 self.source(format.as_deref(), paths, schema.as_ref(), options)
             }
+            Plan::Stream(source) => self.stream(source),
             Plan::Parse(parse) => self.parse(parse),
             Plan::DeltaTable(table) => self.delta_handle(table),
             Plan::Local { schema, batches } => self.local(schema, batches),
@@ -221,7 +233,9 @@ impl Resolver {
             Plan::Limit { input, limit } => self.limit(input, None, Some(limit)),
             Plan::Offset { input, offset } => self.limit(input, Some(offset), None),
             Plan::Tail { input, limit } => self.tail(input, *limit),
-            Plan::Deduplicate { input, columns } => self.deduplicate(input, columns),
+            Plan::Deduplicate { input, columns, within_watermark } => {
+                self.deduplicate(input, columns, *within_watermark)
+            }
             Plan::Repartition { input, partitions, keys, shuffle } => {
                 self.repartition(input, *partitions, keys, *shuffle)
             }

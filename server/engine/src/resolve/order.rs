@@ -143,9 +143,19 @@ impl Resolver {
         })
     }
 
-    pub(super) fn deduplicate(&mut self, input: &Plan, key_names: &[String]) -> Result<Relation> {
+    pub(super) fn deduplicate(
+        &mut self,
+        input: &Plan,
+        key_names: &[String],
+        within_watermark: bool,
+    ) -> Result<Relation> {
         let relation = self.relation(input)?;
-        if key_names.is_empty() {
+        let is_stream = self.is_stream(&relation.plan);
+        if within_watermark && !is_stream {
+            let message = "dropDuplicatesWithinWatermark needs a stream. Use dropDuplicates.";
+            return Err(Error::analysis("UNSUPPORTED_FEATURE", "0A000", message));
+        }
+        if key_names.is_empty() && !is_stream {
             return self.distinct(relation);
         }
         let mut keys = Vec::new();
@@ -154,7 +164,7 @@ impl Resolver {
             for column in relation.columns().iter().filter(|column| same_name(column.name(), name))
             {
                 require_comparable(column)?;
-                keys.push(functions::normalize_key(column.typed()).expr);
+                keys.push(column.clone());
             }
             if keys.len() == before {
                 return Err(crate::errors::column_not_among(
@@ -163,6 +173,11 @@ impl Resolver {
                 ));
             }
         }
+        if is_stream {
+            let keys = if keys.is_empty() { relation.columns().to_vec() } else { keys };
+            return self.deduplicate_stream(relation, &keys, within_watermark);
+        }
+        let keys = keys.iter().map(|key| functions::normalize_key(key.typed()).expr).collect();
         let order = sort_order(&relation.plan).to_vec();
         let (plan, number) = self.number_rows(relation.plan, keys, order)?;
         Ok(Relation { plan: keep(plan, vec![number.eq(lit(1_u64))])?, names: relation.names })

@@ -19,7 +19,7 @@ use crate::rows::Rows;
 const MIN_WIDTH: usize = 3;
 
 #[derive(Clone, Copy)]
-pub(super) struct Style {
+pub(crate) struct Style {
     pub rows: usize,
     pub truncate: usize,
     pub vertical: bool,
@@ -27,7 +27,7 @@ pub(super) struct Style {
 }
 
 impl Resolver {
-    pub(super) fn show(&mut self, input: &Plan, style: Style) -> Result<Relation> {
+    pub(crate) fn show(&mut self, input: &Plan, style: Style) -> Result<Relation> {
         let Relation { plan, names } = self.relation(input)?;
         // One row more tells whether any were left out.
         let plan =

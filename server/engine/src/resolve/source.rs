@@ -50,6 +50,11 @@ impl Resolver {
         self.catalog_object(name, options, time_travel)
     }
 
+    pub(crate) fn format_or_default(&self, format: Option<&str>) -> String {
+        let default = || self.session.settings().get("spark.sql.sources.default");
+        format.map(str::to_owned).or_else(default).unwrap_or_default()
+    }
+
     pub(super) fn source(
         &mut self,
         format: Option<&str>,
@@ -58,37 +63,12 @@ impl Resolver {
         options: &Options,
     ) -> Result<Relation> {
         self.session.settings().refuse_overrides(options)?;
-        let format = format
-            .map(str::to_owned)
-            .or_else(|| self.session.settings().get("spark.sql.sources.default"))
-            .unwrap_or_default();
+        let format = self.format_or_default(format);
         if !same_name(&format, "delta") {
             self.note_folders(paths.iter().map(String::as_str).chain(options.get("path")))?;
             return self.files(&format, paths, schema, options, None);
         }
-        if schema.is_some() {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "DELTA_UNSUPPORTED_SCHEMA_DURING_READ",
-                "0AKDC",
-                "A Delta table has its own schema, so a read takes none.",
-            ));
-        }
-        match (paths, options.get("path")) {
-            ([], Some(path)) => self.delta_path(path, options, None),
-            ([path], None) => self.delta_path(path, options, None),
-            ([], None) => Err(Error::new(
-                ErrorKind::IllegalArgument,
-                "DELTA_PATH_NOT_SPECIFIED",
-                "42601",
-                "Reading a Delta table needs a path.",
-            )),
-            _ => Err(Error::analysis(
-                "DELTA_MULTIPLE_LOAD_PATHS",
-                "42616",
-                "A Delta read takes one path. To read some partitions, filter on their columns.",
-            )),
-        }
+        self.delta_path(only_delta_path(paths, schema, options)?, options, None)
     }
 
     pub(super) fn delta_handle(&mut self, table: &TableRef) -> Result<Relation> {
@@ -328,6 +308,36 @@ impl Resolver {
         relation.names.hidden = relation.names.columns.split_off(schema.len());
         self.note_source(&relation, || format!("{format} {paths:?} {options:?}"));
         Ok(relation)
+    }
+}
+
+pub(super) fn only_delta_path<'a>(
+    paths: &'a [String],
+    schema: Option<&StructType>,
+    options: &'a Options,
+) -> Result<&'a str> {
+    if schema.is_some() {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "DELTA_UNSUPPORTED_SCHEMA_DURING_READ",
+            "0AKDC",
+            "A Delta table has its own schema, so a read takes none.",
+        ));
+    }
+    match (paths, options.get("path")) {
+        ([], Some(path)) => Ok(path),
+        ([path], None) => Ok(path),
+        ([], None) => Err(Error::new(
+            ErrorKind::IllegalArgument,
+            "DELTA_PATH_NOT_SPECIFIED",
+            "42601",
+            "Reading a Delta table needs a path.",
+        )),
+        _ => Err(Error::analysis(
+            "DELTA_MULTIPLE_LOAD_PATHS",
+            "42616",
+            "A Delta read takes one path. To read some partitions, filter on their columns.",
+        )),
     }
 }
 

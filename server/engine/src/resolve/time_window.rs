@@ -8,7 +8,7 @@ use datafusion::logical_expr::{
 };
 use deltawire_functions::{self as functions, Modifiers, Over, Typed};
 use deltawire_syntax::plan::{self as syntax, Call, GroupBy, Select};
-use deltawire_types::{DataType, Error, FieldMetadata, Result, ScalarValue, same_name};
+use deltawire_types::{DataType, Error, Result, ScalarValue, same_name};
 use itertools::Itertools;
 
 use super::Resolver;
@@ -16,6 +16,7 @@ use super::call::{call_text, calls_aggregate, has_aggregate, has_window};
 use super::expression::{Scope, Value};
 use super::filter::keep;
 use super::relation::{Column, Namespace, Relation};
+use super::stream::watermark_of;
 
 const WINDOW: &str = "window";
 const SESSION: &str = "session_window";
@@ -76,6 +77,10 @@ impl Resolver {
             }
         }
         let (label, is_session) = (windows.expr.to_string(), same_name(&call.name, SESSION));
+        if is_session && self.is_stream(&plan) {
+            return Err(Error::unsupported("`session_window` on a stream"));
+        }
+        let time = self.values(call.args.get(..1).unwrap_or_default(), Scope::of(&names))?;
         let mut window;
         if matches!(windows.data_type, DataType::Array { .. }) {
             window = only(self.generate(&mut plan, "explode", vec![windows], false)?)?;
@@ -88,7 +93,9 @@ impl Resolver {
             (plan, window) = self.merge_sessions(plan, &window, keys)?;
         }
         let (name, mark) = if is_session { (SESSION, SESSION_MARK) } else { (WINDOW, WINDOW_MARK) };
-        let window = window.with_metadata(FieldMetadata::from_iter([(mark.into(), true.into())]));
+        let mut metadata = watermark_of(&time).unwrap_or_default();
+        metadata.insert(mark.into(), true.into());
+        let window = window.with_metadata(metadata);
         names.hidden.retain(|column| column.name() != label);
         names.hidden.push(window.renamed(&label));
         names.hidden.extend(grouping.map(|_| window.renamed(name)));
@@ -184,8 +191,9 @@ impl Resolver {
             let condition = "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE";
             return Err(Error::analysis(condition, "42K09", message));
         }
-        let args = args.into_iter().map(|arg| arg.typed).collect();
-        Ok(Value::computed(functions::call(&self.context, "window_time", args)?, text))
+        let (metadata, args) = (watermark_of(&args), args.into_iter().map(|arg| arg.typed));
+        let time = functions::call(&self.context, "window_time", args.collect())?;
+        Ok(Value { metadata, ..Value::computed(time, text) })
     }
 }
 

@@ -25,6 +25,7 @@ pub(crate) async fn text(
     }
     let resolved = resolver.relation(plan)?.into_plan()?;
     resolver.refuse_loans()?;
+    resolver.streams.open_all();
     let executor = resolver.executor();
     let physical = executor.plan(resolved.clone()).await?;
     let mut text = String::new();

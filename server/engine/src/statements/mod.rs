@@ -1,6 +1,6 @@
 //! Commands, one file for each.
 
-mod alter_table;
+pub(crate) mod alter_table;
 mod analyze;
 mod cache;
 mod catalog_call;

@@ -57,7 +57,7 @@ pub(super) fn write_operation(mode: SaveMode, partition_by: &[String]) -> Operat
 }
 
 fn format_of(resolver: &Resolver, save: &Save) -> String {
-    create_table::format_or_default(resolver, save.format.as_deref())
+    resolver.format_or_default(save.format.as_deref())
 }
 
 /// The format `noop`, which runs a query and keeps nothing.

@@ -3,7 +3,7 @@
 use deltawire_delta::Transaction;
 use deltawire_types::{Error, ErrorKind, Options, Result};
 
-use super::options::illegal;
+use super::options::illegal_option;
 use crate::Settings;
 
 const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
@@ -28,7 +28,9 @@ impl WriteNumber {
             (None, None) => return Ok(None),
             (Some(app_id), Some(version)) => match version.parse() {
                 Ok(version @ 0..) => return Ok(Some(Self { app_id, version })),
-                _ => return Err(illegal("txnVersion", &version, "a whole number from 0 up")),
+                _ => {
+                    return Err(illegal_option("txnVersion", &version, "a whole number from 0 up"));
+                }
             },
             _ => "An idempotent write needs both txnAppId and txnVersion.",
         };

@@ -11,6 +11,7 @@ use super::{WriteOptions, rules, write_checked_rows};
 use crate::column_values::{self, NewRows};
 use crate::resolve::Resolver;
 
+pub(crate) const STREAMING_UPDATE: &str = "STREAMING UPDATE";
 const CHECK_REPLACED: &str = "spark.databricks.delta.replaceWhere.constraintCheck.enabled";
 
 pub(super) type Metrics = BTreeMap<&'static str, u64>;
@@ -75,6 +76,12 @@ pub(crate) async fn load(
     }
     if transaction.is_empty() && operation.name == "WRITE" {
         return Ok(());
+    }
+    if operation.name == STREAMING_UPDATE {
+        let added = metrics.remove("numFiles");
+        metrics.extend(added.map(|count| ("numAddedFiles", count)));
+        metrics.entry("numRemovedFiles").or_default();
+        metrics.remove("numRemovedBytes");
     }
     if !has_rows {
         metrics.clear();

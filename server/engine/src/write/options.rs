@@ -109,7 +109,7 @@ pub(crate) fn default_properties(settings: &Settings) -> Result<Configuration> {
 
 fn flag(name: &str, value: Option<&str>) -> Result<Option<bool>> {
     let parse = |value: &str| {
-        value.to_lowercase().parse().map_err(|_| illegal(name, value, "true or false"))
+        value.to_lowercase().parse().map_err(|_| illegal_option(name, value, "true or false"))
     };
     value.map(parse).transpose()
 }
@@ -135,24 +135,25 @@ fn bin_size(settings: &Settings) -> Result<u64> {
     let text = settings.get(BIN_SIZE).unwrap_or_default();
     let size = properties::parse_size(&format!("{}m", text.trim()))
         .or_else(|| properties::parse_size(&text));
-    size.ok_or_else(|| illegal(BIN_SIZE, &text, "a size"))
+    size.ok_or_else(|| illegal_option(BIN_SIZE, &text, "a size"))
 }
 
 fn is_dynamic(mode: &str) -> Result<bool> {
     match mode.to_lowercase().as_str() {
         "static" => Ok(false),
         "dynamic" => Ok(true),
-        _ => Err(illegal("partitionOverwriteMode", mode, "static or dynamic")),
+        _ => Err(illegal_option("partitionOverwriteMode", mode, "static or dynamic")),
     }
 }
 
 /// Zero or less means no limit.
 fn row_limit(text: &str) -> Result<Option<usize>> {
-    let rows: i64 = text.parse().map_err(|_| illegal("maxRecordsPerFile", text, "a number"))?;
+    let rows: i64 =
+        text.parse().map_err(|_| illegal_option("maxRecordsPerFile", text, "a number"))?;
     Ok(usize::try_from(rows).ok().filter(|rows| *rows > 0))
 }
 
-pub(super) fn illegal(name: &str, value: &str, wanted: &str) -> Error {
+pub(crate) fn illegal_option(name: &str, value: &str, wanted: &str) -> Error {
     let message = format!("The option '{name}' must be {wanted}, not '{value}'.");
     Error::new(ErrorKind::IllegalArgument, "DELTA_ILLEGAL_OPTION", "42616", message)
         .with("input", value)

@@ -30,10 +30,12 @@ impl Lowering<'_> {
             CommandType::RegisterFunction(function) => super::python::register(function),
             CommandType::RegisterTableFunction(function) => super::python::register_table(function),
             CommandType::RegisterDataSource(_) => refuse("user-defined data sources"),
-            CommandType::WriteStreamOperationStart(_) => refuse("writeStream"),
-            CommandType::StreamingQueryCommand(_)
+            CommandType::WriteStreamOperationStart(_)
+            | CommandType::StreamingQueryCommand(_)
             | CommandType::StreamingQueryManagerCommand(_)
-            | CommandType::StreamingQueryListenerBusCommand(_) => refuse("streaming queries"),
+            | CommandType::StreamingQueryListenerBusCommand(_) => {
+                Err(invalid_plan("A command about streams is no part of a plan."))
+            }
             CommandType::GetResourcesCommand(_) | CommandType::CreateResourceProfileCommand(_) => {
                 refuse("resource profiles")
             }

@@ -71,6 +71,15 @@ fn table(declared: Option<&str>, streams: impl Iterator<Item = Result<Bytes>>) -
     }
 }
 
+/// An Arrow stream that anybody may have written.
+pub fn read_arrow(stream: Bytes) -> Result<Vec<RecordBatch>> {
+    if check_sizes(&stream)? > MAX_VALUES_WITHOUT_BYTES + 8 * stream.len() as u64 {
+        return Err(damaged("it claims more values than it can hold"));
+    }
+    let mut batches = Vec::new();
+    read_stream(stream, &mut batches).map(|_| batches)
+}
+
 /// The batches share the memory of `stream` where it is aligned.
 fn read_stream(stream: Bytes, batches: &mut Vec<RecordBatch>) -> Result<SchemaRef> {
     let mut rest = Buffer::from(stream);

@@ -17,6 +17,7 @@ mod operation;
 mod parse;
 mod python;
 mod relation;
+mod stream;
 mod transform;
 
 use std::cell::Cell;
@@ -30,10 +31,11 @@ pub use data_type::{data_type_to_proto, schema_to_proto};
 pub use errors::{invalid_plan, required};
 pub use held::{storage_level, storage_level_to_proto};
 pub use literal_to_proto::literal_to_proto;
+pub use local::read_arrow;
 pub use operation::{MAX_PLAN_BYTES, Operation};
 pub use python::pickled;
 
-use crate::plan::{HeldRows, Plan};
+use crate::plan::{HeldRows, Plan, WriteStream};
 
 /// What a session keeps for its client's plans to name.
 pub trait Blobs {
@@ -49,6 +51,13 @@ pub fn lower_relation(relation: &spark::Relation, blobs: &dyn Blobs) -> Result<P
 
 pub fn lower_command(command: &spark::Command, blobs: &dyn Blobs) -> Result<Plan> {
     Lowering::new(blobs, &Cell::new(0)).command(command)
+}
+
+pub fn lower_write_stream(
+    write: &spark::WriteStreamOperationStart,
+    blobs: &dyn Blobs,
+) -> Result<WriteStream> {
+    Lowering::new(blobs, &Cell::new(0)).write_stream(write)
 }
 
 /// Where in a request the node being lowered stands.

@@ -228,11 +228,6 @@ impl Lowering<'_> {
     }
 
     fn deduplicate(self, distinct: &spark::Deduplicate) -> Result<Plan> {
-        if distinct.within_watermark() {
-            self.input(distinct.input.as_deref())?;
-            let message = "dropDuplicatesWithinWatermark needs a stream. Use dropDuplicates.";
-            return Err(Error::analysis("UNSUPPORTED_FEATURE", "0A000", message));
-        }
         if distinct.all_columns_as_keys() != distinct.column_names.is_empty() {
             return Err(Error::analysis(
                 "CONNECT_INVALID_PLAN.DEDUPLICATE_REQUIRES_COLUMNS_OR_ALL",
@@ -240,8 +235,11 @@ impl Lowering<'_> {
                 "dropDuplicates needs either some columns or all of them.",
             ));
         }
-        let columns = distinct.column_names.clone();
-        Ok(Plan::Deduplicate { input: self.input(distinct.input.as_deref())?, columns })
+        Ok(Plan::Deduplicate {
+            input: self.input(distinct.input.as_deref())?,
+            columns: distinct.column_names.clone(),
+            within_watermark: distinct.within_watermark(),
+        })
     }
 }
 
@@ -258,7 +256,11 @@ pub(super) fn refusal(kind: &RelType) -> Error {
 }
 
 fn read(read: &spark::Read) -> Result<Plan> {
-    refuse_if(read.is_streaming, "readStream")?;
+    let source = source(read)?;
+    Ok(if read.is_streaming { Plan::Stream(Box::new(source)) } else { source })
+}
+
+fn source(read: &spark::Read) -> Result<Plan> {
     match read.read_type.as_ref().ok_or_else(|| unknown_kind("a read"))? {
         ReadType::NamedTable(table) => Ok(Plan::Table {
             name: sql::parse_name(&table.unparsed_identifier)?,

@@ -38,7 +38,10 @@ impl Lowering<'_> {
             RelType::ToSchema(it) => {
                 (&it.input, Kind::ToSchema(as_schema(data_type(it.schema.as_ref())?)?))
             }
-            RelType::WithWatermark(it) => (&it.input, Kind::Watermark(it.delay_threshold.clone())),
+            RelType::WithWatermark(it) => {
+                let (column, delay) = (it.event_time.clone(), it.delay_threshold.clone());
+                (&it.input, Kind::Watermark { column, delay })
+            }
             RelType::Hint(it) => {
                 let args = self.expressions(&it.parameters)?;
                 (&it.input, Kind::Hint { name: it.name.to_uppercase(), args })

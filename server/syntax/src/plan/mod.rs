@@ -6,6 +6,7 @@ mod origin;
 mod python;
 mod query;
 mod sql;
+mod stream;
 mod table;
 mod transform;
 
@@ -14,6 +15,7 @@ pub use expr::*;
 pub use python::*;
 pub use query::*;
 pub use sql::*;
+pub use stream::*;
 pub use table::*;
 pub use transform::*;
 

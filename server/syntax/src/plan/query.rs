@@ -25,6 +25,8 @@ pub enum Plan {
         schema: Option<StructType>,
         options: Options,
     },
+    /// `spark.readStream`, around a [`Plan::Table`] or [`Plan::Source`].
+    Stream(Box<Plan>),
     Parse(Box<Parse>),
     /// `DeltaTable.forPath` and `forName`, which take nothing but a Delta table.
     DeltaTable(TableRef),
@@ -83,6 +85,8 @@ pub enum Plan {
     Deduplicate {
         input: Box<Plan>,
         columns: Vec<String>,
+        /// Whether a stream forgets a key once the watermark has passed its first row.
+        within_watermark: bool,
     },
     Repartition {
         input: Box<Plan>,

@@ -31,8 +31,11 @@ pub enum TransformKind {
     NearestJoin(NearestJoin),
     /// `DataFrame.to`.
     ToSchema(StructType),
-    /// The delay of a watermark, which only a stream would use.
-    Watermark(String),
+    /// Changes nothing in a batch.
+    Watermark {
+        column: String,
+        delay: String,
+    },
     /// `name` is in upper case.
     Hint {
         name: String,

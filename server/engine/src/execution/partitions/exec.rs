@@ -188,6 +188,10 @@ impl ExecutionPlan for StepExec {
                 let before = store.rows().take(partition).sum();
                 numbered(store.read(partition..partition + 1), schema, before)
             }),
+            Action::Tap(ref tap) => {
+                let (tap, time) = (tap.clone(), self.keys.first().map(|key| Arc::clone(&key.expr)));
+                own(task)?.map(move |batch| tap.watch(batch?, time.as_ref())).boxed()
+            }
             Action::Resample { mean, seed } => {
                 resample::with_replacement(own(task)?, f64::from_bits(mean), seed, partition)
             }

@@ -13,6 +13,8 @@ use datafusion::logical_expr::{
 use deltawire_types::Error;
 use itertools::Itertools;
 
+use crate::streaming::Tap;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Step {
     pub action: Action,
@@ -37,6 +39,8 @@ pub(crate) enum Action {
         mean: u64,
         seed: i64,
     },
+    /// Shows a stream's rows to the tap, with the one key as their event time.
+    Tap(Tap),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
@@ -110,6 +114,11 @@ impl UserDefinedLogicalNodeCore for Step {
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
         match self.action {
             Action::Coalesce(_) | Action::Sort | Action::Shuffle(_) => HashSet::new(),
+            // As in Spark, a watermark sees only the rows that later filters on other columns keep.
+            Action::Tap(_) if !self.keys.is_empty() => {
+                let columns = self.keys.iter().flat_map(|key| key.expr.column_refs());
+                columns.map(|column| column.name.clone()).collect()
+            }
             _ => self.schema.fields().iter().map(|field| field.name().clone()).collect(),
         }
     }
@@ -144,6 +153,7 @@ impl fmt::Display for Action {
                 write!(f, "Exchange {scheme:?} {buckets}")?;
                 joined_into.map_or(Ok(()), |count| write!(f, " into {count}"))
             }
+            Self::Tap(tap) => tap.fmt(f),
             Self::Number(name) => write!(f, "NumberRows {name}"),
             Self::Resample { mean, seed } => {
                 write!(f, "SampleWithReplacement {} seed={seed}", f64::from_bits(*mean))

@@ -56,6 +56,9 @@ impl ExtensionPlanner for Planner {
         else {
             return Ok(None);
         };
+        if let Action::Tap(tap) = &step.action {
+            tap.require_open()?;
+        }
         let mut keys = Vec::new();
         for key in &step.keys {
             let expr =

@@ -15,6 +15,7 @@ use crate::catalog::denied;
 use crate::held::{Held, HeldTable};
 use crate::observation::{Observation, Observations};
 use crate::resolve::{Column, Namespace, Relation, Resolver, has_aggregate, has_window};
+use crate::streaming::MemoryTable;
 
 /// What a [`HeldRows`] holds.
 pub(crate) struct Kept {
@@ -28,6 +29,10 @@ pub(crate) struct Kept {
 impl Resolver {
     pub(crate) fn checkpoint(&mut self, plan: &Plan, level: StorageLevel) -> Result<Kept> {
         let relation = self.relation(plan)?;
+        self.keep(relation, level)
+    }
+
+    pub(crate) fn keep(&mut self, relation: Relation, level: StorageLevel) -> Result<Kept> {
         Ok(Kept {
             names: Namespace::of(relation.columns()),
             rows: Held::new(self.engine(), relation, level)?,
@@ -38,14 +43,24 @@ impl Resolver {
     }
 
     pub(in crate::resolve) fn held(&mut self, handle: &HeldRows) -> Result<Relation> {
+        if let Some(table) = handle.0.downcast_ref::<MemoryTable>() {
+            let (rows, grounds) = table.read();
+            self.require_grounds(&grounds)?;
+            return self.rows(rows);
+        }
         let foreign = || Error::internal("A plan holds rows that are not this engine's.");
         let kept = handle.0.downcast_ref::<Kept>().ok_or_else(foreign)?;
-        if !self.access.may_reuse(&kept.grounds)? {
-            let lack = "may no longer read all that this checkpoint was computed from";
-            return Err(denied(&self.session.identity(), lack));
-        }
+        self.require_grounds(&kept.grounds)?;
         self.caching.observations.extend(kept.observations.iter().cloned());
         self.scan_held(kept.names.clone(), &kept.rows, kept.signature.as_ref())
+    }
+
+    fn require_grounds(&self, grounds: &Grounds) -> Result<()> {
+        if self.access.may_reuse(grounds)? {
+            return Ok(());
+        }
+        let lack = "may no longer read all that these rows were computed from";
+        Err(denied(&self.session.identity(), lack))
     }
 
     /// The request and the metrics read the same held rows, so each row counts exactly once.
@@ -55,6 +70,9 @@ impl Resolver {
             return self.held(&HeldRows(Arc::clone(kept) as _));
         }
         let input = self.relation(&observe.input)?;
+        if self.is_stream(&input.plan) {
+            return Err(Error::unsupported("`observe` on a stream"));
+        }
         if self.caching.observed.iter().any(|(earlier, _)| earlier.name == observe.name) {
             let message = format!("Two observations of this query are named '{}'.", observe.name);
             return Err(Error::analysis("DUPLICATED_METRICS_NAME", "42710", message)
@@ -95,7 +113,7 @@ impl Resolver {
     /// `names` are those of the relation that `rows` came from, perhaps in another request.
     pub(super) fn scan_held(
         &mut self,
-        mut names: Namespace,
+        names: Namespace,
         rows: &Arc<Held>,
         signature: Option<&Signature>,
     ) -> Result<Relation> {
@@ -103,6 +121,15 @@ impl Resolver {
         if let (LogicalPlan::TableScan(node), Some(signature)) = (&scan.plan, signature) {
             self.caching.sources.insert(node.table_name.clone(), signature.clone());
         }
+        Ok(self.under_names(names, scan))
+    }
+
+    /// `scan`, whose columns take the place of the visible ones of `names`.
+    pub(in crate::resolve) fn under_names(
+        &mut self,
+        mut names: Namespace,
+        scan: Relation,
+    ) -> Relation {
         let mut moved: HashMap<Arc<PlanColumn>, Arc<PlanColumn>> = HashMap::new();
         for (old, new) in names.columns.iter().zip(scan.columns()) {
             moved.entry(Arc::clone(&old.source)).or_insert_with(|| Arc::clone(&new.source));
@@ -120,7 +147,7 @@ impl Resolver {
             Arc::make_mut(&mut tag.columns).iter_mut().for_each(&rebind);
             Arc::make_mut(&mut tag.hidden).iter_mut().for_each(&rebind);
         }
-        Ok(Relation { plan: scan.plan, names })
+        Relation { plan: scan.plan, names }
     }
 
     fn check_metric(&mut self, metric: &Expr, names: &Namespace) -> Result<()> {

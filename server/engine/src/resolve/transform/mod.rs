@@ -47,8 +47,8 @@ impl Resolver {
             Kind::AsOfJoin(join) => self.as_of_join(rows, input, join),
             Kind::NearestJoin(join) => self.nearest_join(rows, input, join),
             Kind::ToSchema(schema) => self.fit_schema(rows, schema),
-            Kind::Watermark(delay) => schema::check_delay(delay).map(|()| rows),
             Kind::Python(python) => self.python_relation(rows, python),
+            Kind::Watermark { column, delay } => self.watermark(rows, column, delay),
             Kind::Hint { name, args } => self.hint(rows, name, args),
             Kind::RepartitionByRange { partitions, keys } => {
                 self.repartition_by_range(rows, *partitions, keys)

@@ -1,4 +1,4 @@
-//! `DataFrame.to`, and `withWatermark`, which changes nothing in a batch.
+//! `DataFrame.to`.
 
 use std::sync::Arc;
 
@@ -8,25 +8,12 @@ use deltawire_types::{
 };
 use itertools::Itertools;
 
-use super::{illegal, named};
+use super::named;
 use crate::errors::closest;
 use crate::resolve::Resolver;
 use crate::resolve::expression::Value;
 use crate::resolve::relation::{Column, Relation};
 use crate::write::fields_by_name;
-
-/// The units of a delay, in seconds. A month is as long as it can be.
-const UNITS: [(&str, f64); 9] = [
-    ("year", 12.0 * 31.0 * 86_400.0),
-    ("month", 31.0 * 86_400.0),
-    ("week", 7.0 * 86_400.0),
-    ("day", 86_400.0),
-    ("hour", 3_600.0),
-    ("minute", 60.0),
-    ("second", 1.0),
-    ("millisecond", 1e-3),
-    ("microsecond", 1e-6),
-];
 
 impl Resolver {
     pub(super) fn fit_schema(&mut self, rows: Relation, schema: &StructType) -> Result<Relation> {
@@ -55,17 +42,6 @@ impl Resolver {
         }
         self.project_values(rows, values)
     }
-}
-
-pub(super) fn check_delay(delay: &str) -> Result<()> {
-    let seconds = delay_seconds(delay).ok_or_else(|| {
-        let message = format!("'{delay}' is not a delay such as '10 minutes'.");
-        Error::analysis("CANNOT_PARSE_INTERVAL", "22006", message).with("intervalString", delay)
-    })?;
-    if seconds < 0.0 {
-        return Err(illegal(format!("The delay '{delay}' must not be negative.")));
-    }
-    Ok(())
 }
 
 /// The position of the `given` field that can become `wanted`. `None` if NULL is to stand in.
@@ -137,16 +113,4 @@ fn check_fit(context: &Context, from: &DataType, to: &DataType, path: &[String])
                 .with("expectedType", format!("\"{to}\""))
         }),
     }
-}
-
-/// Amounts and units in turn, such as `1 hour 30 minutes`.
-fn delay_seconds(text: &str) -> Option<f64> {
-    let text = text.to_lowercase().replace('\'', " ");
-    let words = text.trim().trim_start_matches("interval").split_whitespace().collect_vec();
-    let seconds = |pair: &[&str]| {
-        let [amount, unit] = pair else { return None };
-        let (_, size) = UNITS.iter().find(|(name, _)| *name == unit.trim_end_matches('s'))?;
-        amount.parse::<f64>().ok().filter(|amount| amount.is_finite()).map(|amount| amount * size)
-    };
-    words.chunks(2).map(seconds).sum::<Option<f64>>().filter(|_| !words.is_empty())
 }

@@ -1,6 +1,6 @@
 //! `ALTER TABLE`, `COMMENT ON TABLE`, `upgradeTableProtocol` and `addFeatureSupport`.
 
-pub(super) mod clustering;
+pub(crate) mod clustering;
 pub(super) mod collation;
 mod columns;
 mod constraints;

@@ -103,7 +103,7 @@ async fn by_name(
 ) -> Result<()> {
     let (catalog, name) =
         (resolver.access().catalog(), resolver.session().table_name(written_name)?);
-    let provider = format_or_default(resolver, creation.format.as_deref()).to_lowercase();
+    let provider = resolver.format_or_default(creation.format.as_deref()).to_lowercase();
     let old = match resolver.access().find_rival(&name).await? {
         Some(_) if creation.mode == CreateMode::IfNotExists => return Ok(()),
         Some(Object::Table(old)) if creation.mode != CreateMode::Create => old,
@@ -168,11 +168,6 @@ async fn write_table(
         definition = Some(file_table::create(resolver, entry, creation, rows).await?);
     }
     Ok(TableEntry { definition, ..entry.clone() })
-}
-
-pub(super) fn format_or_default(resolver: &Resolver, format: Option<&str>) -> String {
-    let default = || resolver.session().settings().get("spark.sql.sources.default");
-    format.map(str::to_owned).or_else(default).unwrap_or_default()
 }
 
 pub(super) fn check_format(entry: &TableEntry, format: &str) -> Result<()> {

@@ -178,7 +178,8 @@ async fn of_delta(resolver: &mut Resolver, name: &[String], spec: &PartitionSpec
         input = Plan::Filter { input: Box::new(input), condition };
     }
     let values = Plan::select(input, columns.iter().map(column).collect());
-    let distinct = Plan::Deduplicate { input: Box::new(values), columns: Vec::new() };
+    let distinct =
+        Plan::Deduplicate { input: Box::new(values), columns: Vec::new(), within_watermark: false };
     let keys = columns.iter().map(column).map(SortKey::ascending).collect();
     rows_of(resolver, &Plan::Sort { input: Box::new(distinct), keys, global: true }).await
 }
