@@ -6,7 +6,7 @@ import json
 import random
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, Concatenate, ParamSpec, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, overload
 
 from deltawire._actions import Actions
 from deltawire._data.type_messages import type_to_message
@@ -31,6 +31,9 @@ from deltawire.missing import DataFrameNaFunctions, Names, Scalar
 from deltawire.statistics import DataFrameStatFunctions
 from deltawire.types import StructType
 from deltawire.writer import DataFrameWriter, DataFrameWriterV2
+
+if TYPE_CHECKING:
+    from deltawire.streaming import DataStreamWriter
 
 Columns: TypeAlias = "ColumnOrName | Sequence[ColumnOrName]"
 Keys: TypeAlias = "ColumnOrName | int | Sequence[ColumnOrName | int]"
@@ -105,11 +108,15 @@ class DataFrame(Actions):
         return self.dropDuplicates()
 
     def dropDuplicates(self, subset: Sequence[str] | None = None) -> DataFrame:
-        if isinstance(subset, str):
-            raise TypeError("dropDuplicates takes a list of names.")
-        return self._then("deduplicate", column_names=subset, all_columns_as_keys=subset is None)
+        return self._deduplicated("dropDuplicates", subset)
 
     drop_duplicates = dropDuplicates
+
+    def dropDuplicatesWithinWatermark(self, subset: Sequence[str] | None = None) -> DataFrame:
+        return self._deduplicated("dropDuplicatesWithinWatermark", subset, within_watermark=True)
+
+    def withWatermark(self, eventTime: str, delayThreshold: str) -> DataFrame:
+        return self._then("with_watermark", event_time=eventTime, delay_threshold=delayThreshold)
 
     def sort(self, *cols: Keys, ascending: bool | Sequence[bool] = True) -> DataFrame:
         return self._sorted(cols, ascending, is_global=True)
@@ -297,6 +304,13 @@ class DataFrame(Actions):
     def write(self) -> DataFrameWriter:
         return DataFrameWriter(self)
 
+    @property
+    def writeStream(self) -> DataStreamWriter:
+        # That package reads into DataFrames, so it cannot load before this module.
+        from deltawire.streaming import DataStreamWriter
+
+        return DataStreamWriter(self)
+
     def writeTo(self, table: str) -> DataFrameWriterV2:
         return DataFrameWriterV2(self, table)
 
@@ -338,7 +352,7 @@ class DataFrame(Actions):
         return f"DataFrame[{', '.join(f'{name}: {kind}' for name, kind in self.dtypes)}]"
 
     def _repr_html_(self) -> str | None:
-        return html_table(self) if self.columns else None
+        return html_table(self) if self.columns and not self.isStreaming else None
 
     def _ipython_key_completions_(self) -> list[str]:
         return self.columns
@@ -351,6 +365,11 @@ class DataFrame(Actions):
         if not 1 <= position <= len(self.columns):
             raise IndexError(f"No column has the position {position}. The first has 1.")
         return self[position - 1]
+
+    def _deduplicated(self, method: str, keys: Sequence[str] | None, **how: bool) -> DataFrame:
+        if isinstance(keys, str):
+            raise TypeError(f"{method} takes a list of names.")
+        return self._then("deduplicate", column_names=keys, all_columns_as_keys=keys is None, **how)
 
     def _sorted(
         self, cols: Sequence[Keys], ascending: bool | Sequence[bool], is_global: bool

@@ -104,6 +104,10 @@ class SparkNoSuchElementException(DeltawireError):
     """A setting or key does not exist."""
 
 
+class StreamingQueryException(DeltawireError):
+    """An error ended a stream. The message holds its cause."""
+
+
 class DeltaConcurrentModificationException(DeltawireError):
     """A commit lost to another writer's, and changed nothing."""
 

@@ -22,6 +22,8 @@ Schema = StructType | str | None
 class DataFrameReader:
     """Paths are the server's. Each keyword of `load`, `csv` and the others is an option."""
 
+    _is_streaming = False
+
     def __init__(self, session: SparkSession) -> None:
         self._session = session
         self._format: str | None = None
@@ -57,7 +59,7 @@ class DataFrameReader:
         if self._schema is not None:
             raise ValueError("A table has its own schema, so none can be given.")
         table = {"unparsed_identifier": tableName, "options": self._options}
-        return DataFrame(self._session, relation("read", {"named_table": table}))
+        return self._read(named_table=table)
 
     def csv(self, path: Paths, schema: Schema = None, **options: object) -> DataFrame:
         return self._load([path], "csv", schema, options)
@@ -86,4 +88,8 @@ class DataFrameReader:
             "options": self._options,
             "paths": [os.fspath(path) for path in flatten(paths)],
         }
-        return DataFrame(self._session, relation("read", {"data_source": source}))
+        return self._read(data_source=source)
+
+    def _read(self, **source: object) -> DataFrame:
+        fields = {**source, "is_streaming": self._is_streaming}
+        return DataFrame(self._session, relation("read", fields))

@@ -19,6 +19,7 @@ from deltawire.dataframe import DataFrame
 from deltawire.errors import DeltawireError, InvalidUrlError
 from deltawire.progress import ProgressHandler, ProgressReporter
 from deltawire.reader import DataFrameReader
+from deltawire.streaming import DataStreamReader, StreamingQueryManager
 from deltawire.types import DataType, StructType
 
 if TYPE_CHECKING:
@@ -116,6 +117,7 @@ class SparkSession:
         self._thread = threading.local()
         self.conf = RuntimeConfig(self._connection)
         self.catalog = Catalog(self)
+        self.streams = StreamingQueryManager(self)
 
     @classmethod
     def getActiveSession(cls) -> SparkSession | None:
@@ -147,6 +149,10 @@ class SparkSession:
     @property
     def read(self) -> DataFrameReader:
         return DataFrameReader(self)
+
+    @property
+    def readStream(self) -> DataStreamReader:
+        return DataStreamReader(self)
 
     def table(self, tableName: str) -> DataFrame:
         return self.read.table(tableName)
@@ -232,7 +238,7 @@ class SparkSession:
         self._progress_handlers.clear()
 
     def stop(self) -> None:
-        """Ends the session on the server, with its queries, views and uploads."""
+        """Ends the session on the server, with its queries, streams, views and uploads."""
         if self in self._open:
             self._open.remove(self)
         self._connection.close()
@@ -276,6 +282,13 @@ class SparkSession:
 
     def _command(self, kind: str, fields: Fields) -> list[Any]:
         return list(self._execute({"command": {kind: fields}}))
+
+    def _answer(self, kind: str, fields: Fields) -> Any:
+        """Runs a command whose result is named after it."""
+        for response in self._command(kind, fields):
+            if response.HasField(f"{kind}_result"):
+                return getattr(response, f"{kind}_result")
+        raise DeltawireError(f"The server sent no result for {kind}.")
 
     def _execute(self, plan: Fields) -> Generator[Any, None, None]:
         from deltawire._wire.execution import Execution

@@ -23,7 +23,7 @@ _MODES = {
 }
 
 
-class _Writer:
+class _Command:
     def __init__(self, frame: DataFrame) -> None:
         self._frame = frame
         self._options: dict[str, str] = {}
@@ -37,15 +37,17 @@ class _Writer:
         merge_options(self._options, options)
         return self
 
+    def _with(self, **fields: object) -> Self:
+        self._fields.update(fields)
+        return self
+
+
+class _Writer(_Command):
     def clusterBy(self, *cols: Names) -> Self:
         return self._with(clustering_columns=flatten(cols))
 
     def withSchemaEvolution(self) -> Self:
         return self._with(with_schema_evolution=True)
-
-    def _with(self, **fields: object) -> Self:
-        self._fields.update(fields)
-        return self
 
 
 class DataFrameWriter(_Writer):

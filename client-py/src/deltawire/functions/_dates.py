@@ -9,11 +9,12 @@ __all__ = [
     "dateadd", "datediff", "datepart", "day", "dayname", "dayofmonth", "dayofweek", "dayofyear",
     "days", "extract", "from_unixtime", "from_utc_timestamp", "hour", "hours", "last_day",
     "localtimestamp", "make_date", "make_timestamp", "minute", "month", "monthname", "months",
-    "months_between", "next_day", "now", "quarter", "second", "timestamp_add", "timestamp_diff",
-    "timestamp_micros", "timestamp_millis", "timestamp_seconds", "to_date", "to_timestamp",
-    "to_timestamp_ltz", "to_timestamp_ntz", "to_unix_timestamp", "to_utc_timestamp", "trunc",
-    "try_to_date", "try_to_timestamp", "unix_date", "unix_micros", "unix_millis", "unix_seconds",
-    "unix_timestamp", "weekday", "weekofyear", "year", "years",
+    "months_between", "next_day", "now", "quarter", "second", "session_window", "timestamp_add",
+    "timestamp_diff", "timestamp_micros", "timestamp_millis", "timestamp_seconds", "to_date",
+    "to_timestamp", "to_timestamp_ltz", "to_timestamp_ntz", "to_unix_timestamp", "to_utc_timestamp",
+    "trunc", "try_to_date", "try_to_timestamp", "unix_date", "unix_micros", "unix_millis",
+    "unix_seconds", "unix_timestamp", "weekday", "weekofyear", "window", "window_time", "year",
+    "years",
 ]  # fmt: skip
 
 curdate = nullary("curdate")
@@ -173,3 +174,21 @@ def to_timestamp_ltz(timestamp: ColumnOrName, format: ColumnOrName | None = None
 
 def to_timestamp_ntz(timestamp: ColumnOrName, format: ColumnOrName | None = None) -> Column:
     return apply("to_timestamp_ntz", timestamp, format)
+
+
+def window(
+    timeColumn: ColumnOrName,
+    windowDuration: str,
+    slideDuration: str | None = None,
+    startTime: str | None = None,
+) -> Column:
+    slide = windowDuration if startTime and slideDuration is None else slideDuration
+    return apply("window", timeColumn, to_value(windowDuration), value(slide), value(startTime))
+
+
+def window_time(windowColumn: ColumnOrName) -> Column:
+    return apply("window_time", windowColumn)
+
+
+def session_window(timeColumn: ColumnOrName, gapDuration: Column | str) -> Column:
+    return apply("session_window", timeColumn, to_value(gapDuration))
