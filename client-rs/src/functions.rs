@@ -86,6 +86,17 @@ pub fn date_trunc(unit: &str, column: impl IntoColumn) -> Column {
     call("date_trunc", [lit(unit), column.into_column()])
 }
 
+/// The span of time, such as `1 hour` long, that a timestamp is in: a struct of `start` and `end`
+/// named `window`.
+pub fn window(time: impl IntoColumn, duration: &str) -> Column {
+    call("window", [time.into_column(), lit(duration)])
+}
+
+/// Like [`window`], where one starts every `slide`. A row is repeated for each that it is in.
+pub fn sliding_window(time: impl IntoColumn, duration: &str, slide: &str) -> Column {
+    call("window", [time.into_column(), lit(duration), lit(slide)])
+}
+
 /// The field of a variant at a path such as `$.address.city`, cast to a type.
 pub fn variant_get(column: impl IntoColumn, path: &str, data_type: &str) -> Column {
     call("variant_get", [column.into_column(), lit(path), lit(data_type)])

@@ -58,6 +58,7 @@ mod results;
 mod session;
 mod settings;
 mod sql;
+pub mod streaming;
 mod transport;
 mod tree;
 mod upload;

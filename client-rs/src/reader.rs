@@ -20,11 +20,16 @@ use crate::{DataFrame, Session};
 pub struct Reader {
     session: Session,
     source: DataSource,
+    is_streaming: bool,
 }
 
 impl Reader {
     pub(crate) fn new(session: &Session) -> Self {
-        Self { session: session.clone(), source: DataSource::default() }
+        Self { session: session.clone(), source: DataSource::default(), is_streaming: false }
+    }
+
+    pub(crate) fn streaming(session: &Session) -> Self {
+        Self { is_streaming: true, ..Self::new(session) }
     }
 
     /// The format for [`Self::load`].
@@ -63,13 +68,13 @@ impl Reader {
     /// Reads files and folders.
     pub fn load(self, paths: impl IntoIterator<Item = impl Into<String>>) -> DataFrame {
         let source = DataSource { paths: strings(paths), ..self.source };
-        read(&self.session, ReadType::DataSource(source))
+        read(&self.session, ReadType::DataSource(source), self.is_streaming)
     }
 
     /// Reads a table or view of the catalog, which knows its format and columns.
     pub fn table(self, name: &str) -> DataFrame {
         let table = NamedTable { unparsed_identifier: name.into(), options: self.source.options };
-        read(&self.session, ReadType::NamedTable(table))
+        read(&self.session, ReadType::NamedTable(table), self.is_streaming)
     }
 
     /// Reads the Delta table in a folder.
@@ -93,6 +98,6 @@ impl Reader {
     }
 }
 
-fn read(session: &Session, source: ReadType) -> DataFrame {
-    session.plan(|_| RelType::Read(spark::Read { read_type: Some(source), is_streaming: false }))
+fn read(session: &Session, source: ReadType, is_streaming: bool) -> DataFrame {
+    session.plan(|_| RelType::Read(spark::Read { read_type: Some(source), is_streaming }))
 }

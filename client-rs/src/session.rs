@@ -14,6 +14,7 @@ use deltawire_proto::spark::connect::plan::OpType;
 use deltawire_proto::spark::connect::relation::RelType;
 use tonic::transport::Channel;
 
+use crate::streaming::{StreamReader, Streams};
 use crate::transport::{self, Connection, Execution, Url, encoded, request};
 use crate::tree::{Children, Tree};
 use crate::{Catalog, DataFrame, Error, Progress, Reader, Result, Settings, Sql};
@@ -134,6 +135,16 @@ impl Session {
         Reader::new(self)
     }
 
+    /// Reads a table or a folder as a stream.
+    pub fn read_stream(&self) -> StreamReader {
+        StreamReader::new(self)
+    }
+
+    /// The session's streaming queries.
+    pub fn streams(&self) -> Streams<'_> {
+        Streams(self)
+    }
+
     /// Databases, tables and views.
     pub fn catalog(&self) -> Catalog<'_> {
         Catalog(self)
@@ -226,15 +237,26 @@ impl Session {
         &self,
         command: Tree<Option<CommandType>>,
     ) -> Result<Option<spark::Relation>> {
+        let rows = |response| match response {
+            ResponseType::SqlCommandResult(result) => result.relation,
+            _ => None,
+        };
+        self.run_for(command, rows).await
+    }
+
+    /// Runs a command to its end, and gives the last answer that `pick` finds.
+    pub(crate) async fn run_for<T>(
+        &self,
+        command: Tree<Option<CommandType>>,
+        pick: impl Fn(ResponseType) -> Option<T>,
+    ) -> Result<Option<T>> {
         let wrap = |command_type| Some(OpType::Command(spark::Command { command_type }));
         let mut execution = self.start(command.map(wrap))?;
-        let mut rows = None;
+        let mut answer = None;
         while let Some(response) = self.next(&mut execution).await? {
-            if let ResponseType::SqlCommandResult(result) = response {
-                rows = result.relation;
-            }
+            answer = pick(response).or(answer);
         }
-        Ok(rows)
+        Ok(answer)
     }
 }
 

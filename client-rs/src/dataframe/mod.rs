@@ -13,6 +13,7 @@ use deltawire_proto::spark::connect::with_columns_renamed::Rename;
 
 pub use self::combine::JoinType;
 pub use self::grouped::Grouped;
+use crate::streaming::StreamWriter;
 use crate::tree::{Children, Tree};
 use crate::{Column, IntoColumn, IntoExpr, Session, SortKey, TableWriter, Writer};
 
@@ -142,6 +143,29 @@ impl DataFrame {
         self.deduplicate(spark::Deduplicate { column_names: strings(names), ..Default::default() })
     }
 
+    /// Like [`Self::distinct_on`] for a stream, which forgets each key once the watermark has
+    /// passed its first row's time by the watermark's delay.
+    pub fn distinct_on_within_watermark(
+        self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.deduplicate(spark::Deduplicate {
+            column_names: strings(names),
+            within_watermark: Some(true),
+            ..Default::default()
+        })
+    }
+
+    /// Says how far a stream's rows may lag behind the latest time in a column, such as
+    /// `10 minutes`. The stream closes windows, and forgets keys, that are older than that.
+    pub fn with_watermark(self, time_column: &str, delay: &str) -> Self {
+        let (event_time, delay_threshold) = (time_column.to_owned(), delay.to_owned());
+        self.then(|input, _| {
+            let marked = spark::WithWatermark { input, event_time, delay_threshold };
+            RelType::WithWatermark(Box::new(marked))
+        })
+    }
+
     /// Deals the rows to this many partitions.
     pub fn repartition(self, num_partitions: i32) -> Self {
         self.then(|input, _| {
@@ -178,6 +202,11 @@ impl DataFrame {
     /// Creates, replaces or changes a named table with the rows.
     pub fn write_to(self, table: &str) -> TableWriter {
         TableWriter::new(self, table)
+    }
+
+    /// Starts a query that goes on writing the rows of a stream.
+    pub fn write_stream(self) -> StreamWriter {
+        StreamWriter::new(self)
     }
 
     fn deduplicate(self, keys: spark::Deduplicate) -> Self {

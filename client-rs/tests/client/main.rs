@@ -7,4 +7,5 @@ mod dataframes;
 mod delta;
 mod fixture;
 mod proxy;
+mod streaming;
 mod values;
