@@ -135,6 +135,64 @@ def test_signing_in_watching_and_cancelling(start_server, team, page):
     expect(page.locator("tbody td:first-child")).to_have_text(["bob"])
 
 
+def test_users_watch_and_stop_their_own_streams(start_server, team, page):
+    def open_streams_as(user):
+        sign_in(page, team.tokens[user])
+        expect(page.locator("#viewer")).to_contain_text(user)
+        page.get_by_role("link", name="Streams").click()
+
+    def shows_as_text(text):
+        expect(page.locator("main")).to_contain_text(text)
+        assert page.locator("main").locator("img, b, script").count() == 0
+
+    server = start_server(*team.flags)
+    root, ann, bob = (team.connect(server, user) for user in ["root", "ann", "bob"])
+    root.sql("""CREATE TABLE events USING DELTA
+        AS SELECT id, timestamp'2024-05-15 12:00:00' AS time FROM range(7)""")
+    root.sql("GRANT SELECT ON TABLE events TO ann")
+    root.sql("GRANT SELECT ON TABLE events TO bob")
+    events = ann.readStream.table("events").withWatermark("time", "1 hour")
+    running = events.dropDuplicates().writeStream.start(format="console", queryName=MARKUP)
+    running.processAllAvailable()
+    numbers = bob.readStream.table("events").selectExpr(f'int("{SCRIPT}" || id)')
+    failing = numbers.writeStream.start(format="console")
+    with pytest.raises(Exception, match="CAST_INVALID_INPUT"):
+        failing.awaitTermination()
+
+    stop = f"streams/{running.runId}/stop"
+    assert status_of(lambda: Console(server, team.tokens["bob"]).post(stop)) == 404
+    assert status_of(lambda: Console(server).get("streams")) == 401
+    assert len(Console(server, team.tokens["root"]).get("streams")) == 2
+    assert running.isActive
+
+    page.goto(server.console)
+    open_streams_as("bob")
+    expect(page.get_by_role("link", name=failing.id)).to_be_visible()
+    expect(page.locator("tbody td:first-child")).to_have_text(["bob"])
+    expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+    page.get_by_role("link", name=failing.id).click()
+    expect(fact(page, "State")).to_have_text("failed")
+    shows_as_text(SCRIPT)
+    page.goto(f"{server.console}/#stream?run={running.runId}")
+    shows_as_text("No such stream.")
+
+    page.get_by_role("button", name="Sign out").click()
+    open_streams_as("ann")
+    expect(page.locator("tbody td:first-child")).to_have_text(["ann"])
+    shows_as_text(MARKUP)
+    photograph(page, "streams")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(fact(page, "Rows")).to_have_text("7")
+    expect(fact(page, "Watermark")).to_contain_text("2024-05-1")
+    shows_as_text(MARKUP)
+    photograph(page, "stream")
+    page.get_by_role("link", name="Streams").click()
+    expect(page.locator("tbody tr")).to_contain_text("running")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("tbody tr")).to_contain_text("succeeded")
+    assert running.awaitTermination(30) and running.exception() is None
+
+
 def test_tables_are_shown_to_those_who_may_read_them(start_server, team):
     server = start_server(*team.flags)
     root = team.connect(server, "root")

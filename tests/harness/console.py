@@ -31,8 +31,10 @@ class Console:
         return json.loads(self.text(f"/api/{path}"))
 
     def cancel(self, number: int) -> Any:
-        path = f"/api/operations/{number}/cancel"
-        return json.loads(self.text(path, "POST", {"x-deltawire-console": "1"}))
+        return self.post(f"operations/{number}/cancel")
+
+    def post(self, path: str) -> Any:
+        return json.loads(self.text(f"/api/{path}", "POST", {"x-deltawire-console": "1"}))
 
     def metrics(self) -> dict[str, float]:
         """By name, and the values of any labels after spaces."""

@@ -55,6 +55,7 @@ pub async fn serve(connections: Connections, shared: Arc<Shared>) {
         .route("/console.js", asset("text/javascript", include_str!("page/console.js")))
         .route("/elements.js", asset("text/javascript", include_str!("page/elements.js")))
         .route("/api.js", asset("text/javascript", include_str!("page/api.js")))
+        .route("/streams.js", asset("text/javascript", include_str!("page/streams.js")))
         .route("/tables.js", asset("text/javascript", include_str!("page/tables.js")))
         .route("/work.js", asset("text/javascript", include_str!("page/work.js")))
         .layer(middleware::map_response(with_safe_headers))

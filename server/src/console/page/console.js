@@ -4,11 +4,14 @@
 
 import { ask, forgetToken, hasToken, keepToken } from "./api.js";
 import { bytes, counted, element, note, title } from "./elements.js";
+import { stream, streams } from "./streams.js";
 import { oneTable, tables } from "./tables.js";
 import { operation, operations, sessions } from "./work.js";
 
 const REFRESH_MILLISECONDS = 2000;
-const VIEWS = new Map(Object.entries({ operations, operation, sessions, tables, table: oneTable }));
+const VIEWS = new Map(
+  Object.entries({ operations, operation, streams, stream, sessions, tables, table: oneTable }),
+);
 
 const [main, load, viewer, trouble] = ["main", "#load", "#viewer", "#trouble"].map((selector) =>
   document.querySelector(selector),

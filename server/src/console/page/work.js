@@ -6,7 +6,7 @@ import {
 } from "./elements.js";
 
 const isUnfinished = (operation) => ["queued", "running"].includes(operation.state);
-const userOf = (row) => row.user || "anonymous";
+export const userOf = (row) => row.user || "anonymous";
 
 function cancelButton(operation, refresh) {
   const cancel = () => ask(`operations/${operation.number}/cancel`, "POST").then(refresh, refresh);
