@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::actions::{Action, Add};
 use crate::change_feed::{self, Commit, first_version_from, has_same_fields, is_readable_as};
+use crate::column_mapping::ColumnMapping;
 use crate::log::{Listing, read_commit};
 use crate::scan::{FileTable, Hidden, ScanSpec};
 use crate::{AsOf, Definition, Snapshot, Table};
@@ -58,6 +59,8 @@ pub struct Follower {
     definition: Arc<Definition>,
     metadata: Hidden,
     on_change: OnChange,
+    /// Whether an option says where it starts.
+    has_given_start: bool,
     /// The version that the last batch stopped in.
     unfinished: Option<(Position, Arc<Commit>)>,
 }
@@ -73,12 +76,13 @@ impl Position {
 }
 
 impl Follower {
-    pub fn new(shown: &Snapshot, on_change: OnChange) -> Self {
+    pub fn new(shown: &Snapshot, on_change: OnChange, has_given_start: bool) -> Self {
         Self {
             version: shown.version(),
             definition: Arc::clone(shown.definition()),
             metadata: Hidden::metadata(shown),
             on_change,
+            has_given_start,
             unfinished: None,
         }
     }
@@ -219,7 +223,8 @@ impl Follower {
             true => (&*self.definition, then),
             false => (then, &*self.definition),
         };
-        let advice = match is_readable_as(older, newer) {
+        let may_restart = is_readable_as(older, newer);
+        let advice = match may_restart {
             true => "Start the query again to go on with the new columns.",
             false => {
                 "Columns were renamed, dropped, retyped or partitioned otherwise. To go on after \
@@ -228,9 +233,19 @@ impl Follower {
         };
         let message =
             format!("Version {version} of the table has other columns than the stream. {advice}");
-        let condition = "DELTA_SCHEMA_CHANGED_WITH_VERSION";
-        Err(Error::new(ErrorKind::IllegalState, condition, "KD007", message)
-            .with("version", version))
+        let is_mapped = newer.column_mapping() != ColumnMapping::None;
+        let (kind, condition, state) = if is_mapped && !may_restart {
+            (
+                ErrorKind::Unsupported,
+                "DELTA_STREAMING_INCOMPATIBLE_SCHEMA_CHANGE_USE_SCHEMA_LOG",
+                "42KD4",
+            )
+        } else if self.has_given_start {
+            (ErrorKind::IllegalState, "DELTA_SCHEMA_CHANGED_WITH_STARTING_OPTIONS", "KD007")
+        } else {
+            (ErrorKind::IllegalState, "DELTA_SCHEMA_CHANGED_WITH_VERSION", "KD007")
+        };
+        Err(Error::new(kind, condition, state, message).with("version", version))
     }
 
     fn check_recorded(&self, definition: &Definition, version: i64) -> Result<()> {

@@ -163,6 +163,7 @@ impl Session {
                 .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("last_win")),
             time_zone: deltawire_functions::TimeZone::parse(&settings.time_zone_name())?,
             query_time_micros: chrono::Utc::now().timestamp_micros(),
+            seed_offset: 0,
             user: self.identity().user.clone(),
             catalog: DEFAULT_CATALOG.to_owned(),
             database: self.database(),

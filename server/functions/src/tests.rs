@@ -16,6 +16,7 @@ fn context(ansi: bool, zone: &str) -> Context {
         last_map_key_wins: false,
         time_zone: TimeZone::parse(zone).unwrap(),
         query_time_micros: 0,
+        seed_offset: 0,
         user: "user".into(),
         catalog: "spark_catalog".into(),
         database: "default".into(),

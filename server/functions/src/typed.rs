@@ -33,6 +33,8 @@ pub struct Context {
     pub last_map_key_wins: bool,
     pub time_zone: TimeZone,
     pub query_time_micros: i64,
+    /// Added to each seed, so that the batches of a stream do not all draw the same values.
+    pub seed_offset: i64,
     pub user: String,
     pub catalog: String,
     pub database: String,

@@ -70,6 +70,12 @@ impl PythonNode {
         extension.node.as_any().downcast_ref()
     }
 
+    /// The rows of a function over groups, below the pin and the sort that bring each group together.
+    pub fn ungrouped_input(&self) -> Option<&LogicalPlan> {
+        let sorted = self.input.inputs().pop().filter(|_| self.layout == Layout::Grouped)?;
+        sorted.inputs().pop()
+    }
+
     /// All that decides what it does, but for its input and expressions.
     pub fn fingerprint(&self) -> String {
         format!("python {:?} {} {:x}", self.layout, self.args.len(), self.task.digest)

@@ -244,7 +244,7 @@ impl Resolver {
             .collect();
         let mut plan = self.group(plan, keys, aggregates)?;
         if self.is_stream(&plan) {
-            plan = self.aggregate_stream(plan, groups, &names)?;
+            plan = self.aggregate_stream(plan, &groups.keys, &names)?;
         }
         Ok((plan, Namespace { columns: kept, tags: names.tags, ..Namespace::default() }))
     }
@@ -308,10 +308,6 @@ impl Resolver {
 
     /// One row for each distinct row of the visible columns, whose sources stay the same.
     pub(super) fn distinct(&mut self, Relation { plan, names }: Relation) -> Result<Relation> {
-        if self.is_stream(&plan) {
-            let keys = names.columns.clone();
-            return self.deduplicate_stream(Relation { plan, names }, &keys, false);
-        }
         let (mut keys, mut restored, mut aggregates) = (Vec::new(), Vec::new(), Vec::new());
         for column in names.columns.iter().unique_by(|column| &column.source) {
             require_comparable(column)?;
@@ -329,6 +325,11 @@ impl Resolver {
         }
         let plan = if keys.is_empty() {
             LogicalPlanBuilder::from(plan).limit(0, Some(1))?.build()?
+        } else if self.is_stream(&plan) {
+            let columns = names.columns.iter().unique_by(|column| &column.source);
+            let given: Vec<_> = columns.map(|column| column.typed()).collect();
+            let grouped = self.group(plan, keys, aggregates)?;
+            self.aggregate_stream(grouped, &given, &names)?
         } else {
             self.group(plan, keys, aggregates)?
         };

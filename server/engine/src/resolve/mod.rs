@@ -161,6 +161,10 @@ impl Resolver {
         self.context.query_time_micros = micros;
     }
 
+    pub fn set_seed_offset(&mut self, offset: i64) {
+        self.context.seed_offset = offset;
+    }
+
     /// Runs `work` as if the session were in the state `context`.
     pub fn in_context<T>(&mut self, context: Context, work: impl FnOnce(&mut Self) -> T) -> T {
         let own = std::mem::replace(&mut self.context, context);

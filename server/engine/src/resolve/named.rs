@@ -208,7 +208,8 @@ impl Resolver {
     pub(super) fn view_context(&self, settings: &BTreeMap<String, String>) -> Result<Context> {
         let context =
             self.session.context_under(&self.session.settings().with_results(settings))?;
-        Ok(Context { query_time_micros: self.context.query_time_micros, ..context })
+        let Context { query_time_micros, seed_offset, .. } = self.context;
+        Ok(Context { query_time_micros, seed_offset, ..context })
     }
 
     /// The database that a one-part table name is in.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use deltawire_functions as functions;
+use deltawire_functions::{self as functions, Typed};
 use deltawire_storage::Location;
 use deltawire_syntax::plan::{Plan, interval_seconds};
 use deltawire_syntax::sql::parse_column_path;
@@ -13,7 +13,7 @@ use deltawire_types::{
     same_name,
 };
 
-use super::aggregate::{Groups, require_comparable};
+use super::aggregate::require_comparable;
 use super::decorrelate::is_correlated;
 use super::expression::{Scope, Value};
 use super::relation::{Column, Namespace, Relation, project};
@@ -51,6 +51,15 @@ impl Resolver {
     pub(crate) fn is_stream(&self, plan: &LogicalPlan) -> bool {
         !self.streams.taps.is_empty()
             && plan.exists(|node| Ok(Tap::of(node).is_some())).unwrap_or(true)
+    }
+
+    /// Each batch would give the subquery another answer.
+    pub(super) fn refuse_stream_in_subquery(&self, plan: &LogicalPlan) -> Result<()> {
+        if !self.is_stream(plan) {
+            return Ok(());
+        }
+        let message = "A subquery in an expression cannot read a stream.";
+        Err(Error::analysis("INVALID_SUBQUERY_EXPRESSION.STREAMING_QUERY", "42823", message))
     }
 
     pub(super) fn stream(&mut self, read: &Plan) -> Result<Relation> {
@@ -98,7 +107,12 @@ impl Resolver {
         }
         let named = deltawire_syntax::plan::Expr::column(parse_column_path(name)?);
         let time = self.value(&named, Scope::of(&rows.names))?.column;
-        let time = time.ok_or_else(|| Error::unsupported("a watermark on a field of a struct"))?;
+        let time = time.ok_or_else(|| {
+            let message = format!(
+                "The event time '{name}' is a field of a struct. Select it as a column first."
+            );
+            Error::analysis("EVENT_TIME_MUST_BE_TOP_LEVEL_COLUMN", "42K09", message)
+        })?;
         if !is_event_time(time.data_type()) {
             let (name, data_type) = (quote_name(time.name()), time.data_type());
             let message = format!("The event time {name} must be a TIMESTAMP, not {data_type}.");
@@ -115,19 +129,21 @@ impl Resolver {
         Ok(Relation { plan, names })
     }
 
-    /// Puts an operator with state in the place of `grouped`, whose keys are those of `groups`.
+    /// Puts an operator with state in the place of `grouped`, whose last keys are made from `keys`.
     pub(super) fn aggregate_stream(
         &mut self,
         grouped: LogicalPlan,
-        groups: &Groups,
+        keys: &[Typed],
         names: &Namespace,
     ) -> Result<LogicalPlan> {
         let LogicalPlan::Aggregate(aggregate) = &grouped else { return Ok(grouped) };
-        refuse_unstorable(&grouped, groups.keys.iter().map(|key| &key.data_type))?;
+        refuse_unstorable(&grouped, keys.iter().map(|key| &key.data_type))?;
         let is_time =
             |key: &Expr| names.all().any(|it| delay_of(it).is_some() && it.expr() == *key);
-        let time = groups.keys.iter().position(|key| is_time(&key.expr));
-        let operator = Operator::aggregate(aggregate, time.filter(|_| groups.sets.is_none()))?;
+        // The number of a grouping set comes first.
+        let before = aggregate.group_expr.len().saturating_sub(keys.len());
+        let time = keys.iter().position(|key| is_time(&key.expr)).map(|at| before + at);
+        let operator = Operator::aggregate(aggregate, time)?;
         let scan = operator.scan(self.fresh("state").name)?;
         let named = |(own, wanted): (datafusion::common::Column, datafusion::common::Column)| {
             Expr::Column(own).alias_qualified(wanted.relation, wanted.name)

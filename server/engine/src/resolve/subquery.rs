@@ -23,6 +23,7 @@ use super::relation::{Relation, fields_of, project};
 impl Resolver {
     pub(super) fn scalar_subquery(&mut self, query: &Plan, scope: Scope) -> Result<Value> {
         let relation = self.subquery(query, scope)?;
+        self.refuse_stream_in_subquery(&relation.plan)?;
         let [column] = relation.columns() else {
             let count = relation.columns().len();
             let message = format!("A scalar subquery must have one column, not {count}.");
@@ -47,6 +48,7 @@ impl Resolver {
 
     pub(super) fn exists(&mut self, query: &Plan, scope: Scope) -> Result<Value> {
         let plan = self.subquery(query, scope)?.plan;
+        self.refuse_stream_in_subquery(&plan)?;
         let text = subquery_text("exists", &plan, scope);
         Ok(Value::computed(Typed::new(exists(plan), DataType::Boolean, false), text))
     }
@@ -59,6 +61,7 @@ impl Resolver {
     ) -> Result<Value> {
         let values = self.values(values, scope)?;
         let relation = self.subquery(query, scope)?;
+        self.refuse_stream_in_subquery(&relation.plan)?;
         if values.len() != relation.columns().len() {
             let message = format!(
                 "IN compares {} values with a subquery of {} columns.",

@@ -26,6 +26,10 @@ pub(super) async fn run(resolver: &mut Resolver, save: &Save) -> Result<Rows> {
         return Err(Error::analysis(condition, "42908", message));
     }
     let rows = resolver.relation(&save.input)?;
+    if resolver.is_stream(&rows.plan) {
+        let message = "A stream is written with writeStream, not with write.";
+        return Err(Error::analysis("CALL_ON_STREAMING_DATASET_UNSUPPORTED", "42KDE", message));
+    }
     match (&save.target, save.options.get("path")) {
         (None | Some(TableRef::Path(_)), _) if same_name(&format_of(resolver, save), "noop") => {
             discard(resolver, save.mode, rows).await?;

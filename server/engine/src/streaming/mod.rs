@@ -151,6 +151,7 @@ impl Stream {
         let (planned, mut measures) = self.planned.take().ok_or_else(not_planned)?;
         let mut resolver = Resolver::new(&self.session)?;
         resolver.set_query_time(planned.time_millis.saturating_mul(1000));
+        resolver.set_seed_offset(self.seed_offset());
         let mut slices = Vec::new();
         for (source, (start, end)) in
             self.sources.iter_mut().zip(planned.starts.iter().zip(&planned.ends))
@@ -203,6 +204,11 @@ impl Stream {
         (self.batch, self.offsets) = (self.batch + 1, planned.ends);
         (self.watermarks.last, self.last_started) = (planned.watermark_millis, measures.started);
         Ok(progress)
+    }
+
+    /// It is the same when a batch runs again. Seeds lie far apart, as each partition adds its index.
+    fn seed_offset(&self) -> i64 {
+        (self.about.id.as_u64_pair().0 as i64).wrapping_add(self.batch << 20)
     }
 
     /// A batch without rows, so that results do not wait for the next row to come.

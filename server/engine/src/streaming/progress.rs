@@ -133,7 +133,7 @@ impl Stream {
             "processedRowsPerSecond": rate(rows, took.as_secs_f64()),
             "durationMs": measures.durations(took),
             "eventTime": times.map(|(name, at)| (name, shown_time(at))).collect::<Value>(),
-            "stateOperators": measures.operators.iter().zip(&self.states).map(operator).collect::<Value>(),
+            "stateOperators": measures.operators.iter().zip(&self.states).rev().map(operator).collect::<Value>(),
             "sources": self.about.sources.iter().enumerate().map(source).collect::<Value>(),
             "sink": {"description": self.about.sink, "numOutputRows": measures.output_rows},
         })

@@ -4,12 +4,15 @@
 
 use std::collections::HashSet;
 
-use datafusion::logical_expr::{JoinType, LogicalPlan};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use deltawire_functions::{Binding, ROW_NUMBER};
 use deltawire_syntax::plan::OutputMode;
 use deltawire_types::{Error, Result};
 
 use super::{Operator, Role, Tap};
 use crate::execution::{Action, Step};
+use crate::python::PythonNode;
 
 #[derive(Default)]
 pub(super) struct Shape {
@@ -68,6 +71,10 @@ impl Walk {
             self.visited.push((tap.clone(), below));
             return Ok(Some(below));
         }
+        // As in Spark, `applyInPandas` gets the groups of each batch on their own.
+        if let Some(rows) = PythonNode::of(plan).and_then(PythonNode::ungrouped_input) {
+            return self.node(rows);
+        }
         let inputs: Vec<_> =
             plan.inputs().into_iter().map(|it| self.node(it)).collect::<Result<_>>()?;
         let Some(below) = inputs.iter().flatten().copied().reduce(Below::and) else {
@@ -76,6 +83,7 @@ impl Walk {
         // In complete mode, each batch has all rows of an aggregate.
         let is_whole = self.mode == OutputMode::Complete && below.aggregate;
         let fault = match (plan, Step::of(plan).map(|step| &step.action)) {
+            _ if numbers_rows(plan) => Some("monotonically_increasing_id on a stream"),
             (LogicalPlan::Projection(_) | LogicalPlan::Filter(_), _) => None,
             (LogicalPlan::SubqueryAlias(_) | LogicalPlan::Unnest(_), _) => None,
             (LogicalPlan::Union(_), _) if inputs.iter().all(Option::is_some) => None,
@@ -144,6 +152,17 @@ impl Below {
             aggregate: self.aggregate || other.aggregate,
         }
     }
+}
+
+/// The numbers would start again with each batch.
+fn numbers_rows(plan: &LogicalPlan) -> bool {
+    let is_number = |part: &Expr| match part {
+        Expr::ScalarFunction(call) => {
+            Ok(Binding::of(&call.func).is_some_and(|it| it.name == ROW_NUMBER))
+        }
+        _ => Ok(false),
+    };
+    plan.expressions().iter().any(|expr| expr.exists(is_number).unwrap_or(true))
 }
 
 /// No row of the table may come out for the lack of a partner, as one may yet arrive.

@@ -40,7 +40,8 @@ fn seeded(mut call: Call, result: DataType) -> Result<Typed> {
     let seed = call.constant(0, "seed").map_err(|_| {
         Error::analysis("SEED_EXPRESSION_IS_UNFOLDABLE", "42K08", "A seed must be a constant.")
     })?;
-    call.args = vec![Typed::literal(seed.and_then(|seed| i64::try_from(seed).ok()).unwrap_or(0))];
+    let seed = seed.and_then(|seed| i64::try_from(seed).ok()).unwrap_or(0);
+    call.args = vec![Typed::literal(seed.wrapping_add(call.ctx.seed_offset))];
     call.finish(result)
 }
 
@@ -66,10 +67,11 @@ fn seed_at(call: &Call, index: usize) -> Result<Typed> {
     if !matches!(call.data_type(index), DataType::Integer | DataType::Long | DataType::Null) {
         return Err(call.wrong_type(index, "INT or BIGINT"));
     }
-    Ok(Typed::literal(match call.constant(index, "seed")? {
+    let seed = match call.constant(index, "seed")? {
         Some(seed) => i64::try_from(seed.cast_to(&DataType::Long.to_arrow())?).unwrap_or(0),
         None => rand::random(),
-    }))
+    };
+    Ok(Typed::literal(seed.wrapping_add(call.ctx.seed_offset)))
 }
 
 fn resolve_randstr(call: Call) -> Result<Typed> {

@@ -12,6 +12,7 @@ use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFuncti
 use datafusion::physical_expr::expressions::Column;
 use deltawire_syntax::plan::OutputMode;
 use deltawire_types::{Error, ErrorKind, Result};
+use futures::TryStreamExt;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -82,7 +83,7 @@ impl Grouping {
     }
 
     pub async fn run(&self, run: &mut Run<'_>, mode: OutputMode) -> Result<()> {
-        let time = self.time.filter(|_| mode != OutputMode::Complete);
+        let expires = self.time.is_some() && mode != OutputMode::Complete;
         let memory = must_fit("the groups of a stream's batch", &run.task);
         let mut gathered = self.gathering()?;
         if self.keys.is_empty() {
@@ -90,14 +91,14 @@ impl Grouping {
             let row = self.input.iter().map(|data_type| new_null_array(data_type, 1)).collect_vec();
             self.add(&mut gathered, run.state, &row, 1, Some(&BooleanArray::from(vec![false])))?;
         }
-        while let Some(batch) = run.next(time).await? {
+        while let Some(batch) = run.input.try_next().await? {
             self.add(&mut gathered, run.state, batch.columns(), batch.num_rows(), None)?;
             memory.try_resize(gathered.accumulators.iter().map(|it| it.size()).sum())?;
             if gathered.groups.len() >= GROUPS_AT_ONCE {
-                self.merge(std::mem::replace(&mut gathered, self.gathering()?), run.state)?;
+                self.merge(std::mem::replace(&mut gathered, self.gathering()?), run, expires)?;
             }
         }
-        self.merge(gathered, run.state)?;
+        self.merge(gathered, run, expires)?;
 
         run.tally.updated = run.state.changed().len();
         let shown = match mode {
@@ -105,7 +106,7 @@ impl Grouping {
             OutputMode::Update => run.state.changed().collect(),
             OutputMode::Complete => run.state.all().collect(),
         };
-        let evicted = if time.is_some() { run.state.evict(run.watermark) } else { Vec::new() };
+        let evicted = if expires { run.state.evict(run.watermark) } else { Vec::new() };
         run.tally.removed = evicted.len();
         for groups in if mode == OutputMode::Append { &evicted } else { &shown }.chunks(BATCH_ROWS)
         {
@@ -156,7 +157,13 @@ impl Grouping {
     }
 
     /// The stored state goes in first, as `first` and `collect_list` keep the order of arrival.
-    fn merge(&self, Gathered { groups, accumulators }: Gathered, state: &mut State) -> Result<()> {
+    fn merge(
+        &self,
+        Gathered { groups, accumulators }: Gathered,
+        run: &mut Run<'_>,
+        expires: bool,
+    ) -> Result<()> {
+        let state = &mut *run.state;
         if groups.is_empty() {
             return Ok(());
         }
@@ -182,7 +189,11 @@ impl Grouping {
         }
         let merged = state.values.encode(&merged, count)?;
         for ((key, time), number) in groups.iter().zip(numbers) {
-            state.put(key, merged.get(number), *time);
+            if expires && time.is_some_and(|time| time <= run.late) {
+                run.tally.late += 1;
+            } else {
+                state.put(key, merged.get(number), *time);
+            }
         }
         state.account()
     }

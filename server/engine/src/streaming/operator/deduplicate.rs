@@ -4,6 +4,7 @@ use arrow::array::{Array, BooleanArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType as Arrow;
 use deltawire_types::Result;
+use futures::TryStreamExt;
 
 use super::Run;
 use crate::streaming::tap::event_times;
@@ -19,20 +20,19 @@ pub(super) struct Deduplication {
 
 impl Deduplication {
     pub async fn run(&self, run: &mut Run<'_>) -> Result<()> {
-        while let Some(batch) = run.next(self.time).await? {
+        while let Some(batch) = run.input.try_next().await? {
             let (columns, keys) = batch.columns().split_at(self.width);
             let keys = run.state.keys.encode(keys, batch.num_rows())?;
             let times = self.time.and_then(|at| columns.get(at)).map(event_times).transpose()?;
-            let expiry = |row: usize| {
-                let time = times.as_ref().filter(|times| times.is_valid(row))?.value(row);
-                Some(time.saturating_add(self.kept_millis?.saturating_mul(1000)))
-            };
             let mut is_first = Vec::with_capacity(batch.num_rows());
             for (row, key) in keys.iter().enumerate() {
-                let is_new = run.state.get(key).is_none();
+                let time = times.as_ref().filter(|it| it.is_valid(row)).map(|it| it.value(row));
+                let is_late = time.is_some_and(|time| time <= run.late);
+                let is_new = !is_late && run.state.get(key).is_none();
                 if is_new {
-                    run.state.put(key, &[], expiry(row));
+                    run.state.put(key, &[], self.expiry(time));
                 }
+                run.tally.late += usize::from(is_late);
                 is_first.push(is_new);
             }
             run.state.account()?;
@@ -42,5 +42,11 @@ impl Deduplication {
         }
         run.tally.removed = run.state.evict(run.watermark).len();
         Ok(())
+    }
+
+    fn expiry(&self, time: Option<i64>) -> Option<i64> {
+        // As in Spark, a key that came without a time counts from 1970, and so does not stay.
+        let time = time.or(self.within_watermark.then_some(0))?;
+        Some(time.saturating_add(self.kept_millis?.saturating_mul(1000)))
     }
 }

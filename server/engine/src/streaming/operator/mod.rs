@@ -8,8 +8,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType as Arrow, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
@@ -28,7 +27,6 @@ use self::aggregate::Grouping;
 use self::deduplicate::Deduplication;
 use super::checkpoint::Planned;
 use super::state::{Layout, State};
-use super::tap::event_times;
 use crate::execution::Executor;
 use crate::memory::{Batches, Kept, batch_of};
 
@@ -52,6 +50,7 @@ enum Kind {
 /// What one batch did to an operator's state.
 #[derive(Default)]
 pub(super) struct Tally {
+    /// Rows, or for an aggregate groups.
     pub late: usize,
     pub updated: usize,
     pub removed: usize,
@@ -173,19 +172,6 @@ impl Operator {
 }
 
 impl Run<'_> {
-    /// The next rows of the input that are not late by the event time in the field `time`.
-    async fn next(&mut self, time: Option<usize>) -> Result<Option<RecordBatch>> {
-        let Some(batch) = self.input.try_next().await? else { return Ok(None) };
-        let Some(times) = time.and_then(|at| batch.columns().get(at)) else {
-            return Ok(Some(batch));
-        };
-        let times = event_times(times)?;
-        let in_time: BooleanArray =
-            times.iter().map(|it| Some(it.is_none_or(|it| it > self.late))).collect();
-        self.tally.late += in_time.false_count();
-        Ok(Some(filter_record_batch(&batch, &in_time)?))
-    }
-
     fn emit(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
         if rows == 0 {
             return Ok(());

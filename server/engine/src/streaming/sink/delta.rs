@@ -10,7 +10,7 @@ use deltawire_storage::Location;
 use deltawire_syntax::plan::{
     ClusterBy, Command, CreateMode, CreateTable, OutputMode, TableRef, WriteStream,
 };
-use deltawire_types::{Error, ErrorKind, Options, Result, StructField, StructType};
+use deltawire_types::{DataType, Error, ErrorKind, Options, Result, StructField, StructType};
 use uuid::Uuid;
 
 use crate::access::Need;
@@ -231,17 +231,31 @@ fn as_cast(table: &Definition, rows: &StructType, options: &WriteOptions) -> Str
 }
 
 fn with_types_of(rows: &StructType, table: &StructType) -> StructType {
-    use deltawire_types::DataType::{Null, Struct};
-    let cast = |field: &StructField| {
-        let data_type = match (&field.data_type, table.find(&field.name).map(|it| &it.1.data_type))
-        {
-            (Struct(own), Some(Struct(stored))) => Struct(with_types_of(own, stored)),
-            (own, Some(stored)) if !own.is_nested() && !stored.is_nested() && *stored != Null => {
-                stored.clone()
-            }
-            (own, _) => own.clone(),
-        };
-        StructField { data_type, ..field.clone() }
+    let cast = |field: &StructField| match table.find(&field.name) {
+        Some((_, stored)) => StructField {
+            data_type: with_leaves_of(&field.data_type, &stored.data_type),
+            ..field.clone()
+        },
+        None => field.clone(),
     };
     rows.iter().map(cast).collect()
+}
+
+fn with_leaves_of(own: &DataType, stored: &DataType) -> DataType {
+    use DataType::{Array, Map, Null, Struct};
+    match (own, stored) {
+        (Struct(own), Struct(stored)) => Struct(with_types_of(own, stored)),
+        (Array { element, contains_null }, Array { element: stored, .. }) => {
+            Array { element: with_leaves_of(element, stored).into(), contains_null: *contains_null }
+        }
+        (Map { key, value, value_contains_null }, Map { key: stored_key, value: stored, .. }) => {
+            Map {
+                key: with_leaves_of(key, stored_key).into(),
+                value: with_leaves_of(value, stored).into(),
+                value_contains_null: *value_contains_null,
+            }
+        }
+        _ if own.is_nested() || stored.is_nested() || *stored == Null => own.clone(),
+        _ => stored.clone(),
+    }
 }

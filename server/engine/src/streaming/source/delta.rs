@@ -61,9 +61,10 @@ pub(crate) fn open(
         let message = format!("There is no Delta table with columns at {location} to stream from.");
         return Err(Error::analysis("DELTA_SCHEMA_NOT_SET", "KD008", message));
     };
+    let start = start(resolver, options)?;
     let source = DeltaSource {
-        follower: Follower::new(&latest, on_change(options)?),
-        start: start(resolver, options)?,
+        follower: Follower::new(&latest, on_change(options)?, !matches!(start, Start::Snapshot)),
+        start,
         limits: Some(Limits::of(options)?)
             .filter(|it| *it != Limits::NONE)
             .unwrap_or(DEFAULT_LIMITS),

@@ -31,7 +31,7 @@ fn resolve(call: Call) -> Result<Typed> {
         Error::analysis("SEED_EXPRESSION_IS_UNFOLDABLE", "42K08", message)
     })?;
     call.args.truncate(1);
-    call.args.push(Typed::literal(seed));
+    call.args.push(Typed::literal(seed.wrapping_add(call.ctx.seed_offset)));
     call.finish_alike()
 }
 
