@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from bench.measure import Ahead, Figure, Options, Workload
 from bench.round_trip import check, select_one
-from bench.servers import fresh_server, resident_megabytes, session_on
+from bench.servers import fresh_server, session_on
+from tests.harness.server import resident_megabytes
 
 
 def after_one_query(server: str) -> float:

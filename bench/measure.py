@@ -44,7 +44,7 @@ class Case(Generic[Answer]):
 
 @dataclass
 class Figure:
-    """A value for each contender, ours first, in "s", "MB" or "x" (a ratio). Less is better."""
+    """Each contender's value, ours first, in "s", "MB", "%" or "x" (a ratio). Less is better."""
 
     name: str
     values: Mapping[str, float]

@@ -3,6 +3,7 @@
 import atexit
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -58,11 +59,11 @@ def fresh_server(name: str) -> Iterator[tuple[str, int]]:
 
 
 @cache
-def shared_spark() -> str:
+def shared_spark() -> tuple[str, int]:
     """Spark is slow to start and to compile itself, so one serves all workloads."""
     stack = ExitStack()
     atexit.register(stack.close)
-    return stack.enter_context(fresh_server("spark"))[0]
+    return stack.enter_context(fresh_server("spark"))
 
 
 @contextmanager
@@ -80,13 +81,14 @@ def sessions(options: Options, *peers: str) -> Iterator[dict[str, SparkSession]]
     with ExitStack() as stack:
         found = {}
         for name in filter(options.wants, ["deltawire", *peers]):
-            url = shared_spark() if name == "spark" else stack.enter_context(fresh_server(name))[0]
+            url, _ = shared_spark() if name == "spark" else stack.enter_context(fresh_server(name))
             found[name] = stack.enter_context(session_on(url))
         yield found
 
 
-def resident_megabytes(pid: int) -> float:
-    return float(psutil.Process(pid).memory_info().rss) / 1e6
+def cpu_seconds(pid: int) -> float:
+    """From Linux's clock for that process, as `/proc` counts only in hundredths of a second."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def peak_megabytes(pid: int) -> float:

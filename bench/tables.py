@@ -24,7 +24,7 @@ def quantity(value: float, unit: str) -> str:
     if unit == "s" and value < 1:
         value, unit = value * 1000, "ms"
     digits = 0 if value >= 100 else 1 if value >= 10 else 2
-    return f"{value:.{digits}f}{'x' if unit == 'x' else f' {unit}'}"
+    return f"{value:.{digits}f}{unit if unit in ('x', '%') else f' {unit}'}"
 
 
 def speed_up(pair: Sequence[float]) -> str:

@@ -16,6 +16,8 @@ from tests.harness.paths import REPOSITORY
 
 PLAYGROUND = REPOSITORY / "playground"
 NOTEBOOKS = sorted(path.name for path in PLAYGROUND.glob("*.ipynb"))
+# What shows that a notebook did not leave out an optional step.
+PRINTS = {"05-streams.ipynb": "MERGE keeps"}
 
 
 @pytest.fixture
@@ -42,6 +44,7 @@ def test_a_notebook_runs_and_plots(run_notebook, name):
     outputs = run_notebook(name, PLAYGROUND_EVENTS="10000")
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    assert PRINTS.get(name, "") in "".join(output.get("text", "") for output in outputs)
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)

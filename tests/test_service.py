@@ -11,7 +11,7 @@ from pyspark.errors import AnalysisException, ParseException, PySparkException
 from pyspark.sql import functions as F
 
 from tests.harness.paths import server_binary
-from tests.harness.server import connect
+from tests.harness.server import connect, resident_megabytes
 from tests.harness.wire import Client, first_column, query, refused, statement
 
 ENDLESS = query("SELECT id FROM range(1000000000000)")
@@ -38,10 +38,6 @@ def table(spark, tmp_path):
 
 def serve_command(warehouse, address):
     return [server_binary(), "serve", "--warehouse", warehouse, "--listen", address]
-
-
-def resident_megabytes(pid):
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) // 1024
 
 
 def test_a_port_in_use_is_a_clear_error(server, tmp_path):

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self, cast
 
+import psutil
 from pyspark.sql import SparkSession
 from pyspark.sql.connect.client.retries import DefaultPolicy
 
@@ -145,6 +146,10 @@ def disconnect(spark: SparkSession, server_is_up: bool = True) -> None:
     if not server_is_up:
         spark.client.set_retry_policies([])
     spark.stop()
+
+
+def resident_megabytes(pid: int) -> float:
+    return float(psutil.Process(pid).memory_info().rss) / 1e6
 
 
 def failure_to_start(warehouse: Path, *arguments: str) -> str:

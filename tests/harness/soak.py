@@ -9,13 +9,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from tests.harness.console import Console
-from tests.harness.server import Server, connect
+from tests.harness.server import Server, connect, resident_megabytes
 from tests.harness.team import Team
 from tests.harness.workspace import set_up_client
 
@@ -128,11 +127,10 @@ class Soak:
     def mix(self, seconds: float, pause: float) -> list[float]:
         """Gives the resident megabytes, five times a second."""
         until, resident = time.monotonic() + seconds, []
-        process = psutil.Process(self.server.pid)
         with ThreadPoolExecutor(len(self.workers)) as pool:
             runs = [pool.submit(worker.run, until, pause) for worker in self.workers]
             while time.monotonic() < until:
-                resident.append(process.memory_info().rss / 1e6)
+                resident.append(resident_megabytes(self.server.pid))
                 time.sleep(0.2)
             for run in runs:
                 run.result()
