@@ -69,7 +69,9 @@ def test_its_port_takes_only_its_secret_and_closes_with_it(spark, numbers, tmp_p
     told = tmp_path / "told"
 
     def hang(batch, _):
-        told.with_suffix(".new").write_text(f"{os.getpid()} {batch.sparkSession.client._builder.endpoint}")
+        told.with_suffix(".new").write_text(
+            f"{os.getpid()} {batch.sparkSession.client._builder.endpoint}"
+        )
         told.with_suffix(".new").rename(told)
         time.sleep(600)
 
