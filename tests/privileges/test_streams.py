@@ -23,7 +23,8 @@ def test_source_sink_and_checkpoint_each_need_their_privilege(office):
         (1,),
         (2,),
     ]
-    assert office.ann("SELECT DISTINCT userName FROM (DESCRIBE HISTORY copy$N)") == [("ann",)]
+    writers = "py spark.sql('DESCRIBE HISTORY copy$N').select('userName').distinct()"
+    assert office.ann(writers) == [("ann",)]
 
 
 def test_a_revocation_stops_a_running_stream(office):
@@ -34,6 +35,8 @@ def test_a_revocation_stops_a_running_stream(office):
     office.olga("REVOKE SELECT ON hr.pay$N FROM ann", "INSERT INTO hr.pay$N VALUES (3, 'x', 'b')")
     with pytest.raises(StreamingQueryException, match="INSUFFICIENT_PERMISSIONS"):
         query.awaitTermination(30)
+    office.ann.is_denied("TABLE seen$N")
+    office.olga("GRANT SELECT ON hr.pay$N TO ann")
     assert office.ann("SELECT id FROM seen$N") == [(1,), (2,)]
 
 

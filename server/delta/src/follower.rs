@@ -73,6 +73,11 @@ impl Position {
     pub fn snapshot(version: i64) -> Self {
         Self { version, index: 0, is_snapshot: true }
     }
+
+    /// The newest version that the rows before this position come from.
+    pub fn last_read(self) -> i64 {
+        self.version - i64::from(self.index == 0 && !self.is_snapshot)
+    }
 }
 
 impl Follower {
@@ -97,15 +102,20 @@ impl Follower {
     }
 
     /// Checks that the rows from `start` on can be shown with the stream's columns.
-    pub async fn check_start(&self, table: &Table, start: Position) -> Result<()> {
-        if start.version >= self.version {
+    pub async fn check_start(&self, table: &Table, start: Position, resumes: bool) -> Result<()> {
+        // The next commit may be the very change that stopped the last run.
+        let mut version = if resumes { start.last_read() } else { start.version };
+        if version >= self.version {
             return self.check_recorded(&self.definition, start.version);
         }
-        if Listing::whole(table.store()).await?.earliest_version() > Some(start.version) {
-            return Err(cleaned_up(table, start.version));
+        if resumes {
+            let earliest = Listing::whole(table.store()).await?.earliest_version();
+            version = version.max(earliest.unwrap_or(0));
+            if version > start.version {
+                return Err(cleaned_up(table, start.version));
+            }
         }
-        let then = table.snapshot(AsOf::Version(start.version)).await?;
-        self.check_definition(then.definition(), start.version)
+        self.check_definition(table.snapshot(AsOf::Version(version)).await?.definition(), version)
     }
 
     pub async fn advance(

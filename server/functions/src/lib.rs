@@ -45,7 +45,7 @@ pub use registry::{FunctionKind, function_kind, function_names};
 pub use scalar::access::{struct_field, subscript};
 pub use scalar::comparison::normalize_key;
 pub use scalar::higher_order::{lambda, lambda_variables, takes_lambdas};
-pub use scalar::partition::{Partition, ROW_NUMBER};
+pub use scalar::partition::{INCREASING_ID, Partition, ROW_NUMBER};
 pub use scalar::session::require;
 pub use scalar::sort_key::sort_key;
 pub use scalar::struct_edit::{FieldSource, with_fields};

@@ -40,6 +40,7 @@ pub struct Transaction {
     snapshot: Option<Arc<Snapshot>>,
     new_definition: Option<Arc<Definition>>,
     new_protocol: Option<Protocol>,
+    new_id: Option<String>,
     reads: Reads,
     actions: Vec<Action>,
     new_files: NewFiles,
@@ -87,6 +88,7 @@ impl Table {
             snapshot: snapshot.map(|snapshot| self.own(snapshot)),
             new_definition: None,
             new_protocol: None,
+            new_id: None,
             reads: Reads::default(),
             actions: Vec::new(),
             new_files: NewFiles::new(self.store().clone()),
@@ -134,6 +136,11 @@ impl Transaction {
     /// Like [`Self::set_metadata`], for a table that is new or loses all its files.
     pub fn replace_metadata(&mut self, metadata: Metadata) -> Result<()> {
         self.define(metadata, None)
+    }
+
+    /// Gives the definitions that follow this id, by which streams tell that the table was replaced.
+    pub fn set_table_id(&mut self, id: String) {
+        self.new_id = Some(id);
     }
 
     /// If another writer creates the same table first, append to theirs instead of failing.
@@ -262,7 +269,7 @@ impl Transaction {
         let snapshot = self.snapshot.as_deref();
         match snapshot.map(Snapshot::metadata) {
             Some(current) => {
-                metadata.id.clone_from(&current.id);
+                metadata.id.clone_from(self.new_id.as_ref().unwrap_or(&current.id));
                 metadata.created_time = current.created_time;
                 let highest = crate::properties::MAX_COLUMN_ID;
                 if let Some(id) = current.configuration.get(highest) {

@@ -223,8 +223,10 @@ impl Resolver {
                 self.session.settings().refuse_overrides(options)?;
                 let format = self.format_or_default(format.as_deref());
                 if same_name(&format, "delta") {
-                    let path = only_delta_path(paths, schema.as_ref(), options)?;
-                    source::delta(self, &Location::parse(path)?, options)
+                    let path = only_delta_path(paths, None, options)?;
+                    let (source, rows) = source::delta(self, &Location::parse(path)?, options)?;
+                    schema.iter().try_for_each(|declared| require_schema(&rows, declared))?;
+                    Ok((source, rows))
                 } else if same_name(&format, "rate") {
                     source::rate(schema.as_ref(), options)
                 } else {
@@ -264,7 +266,11 @@ impl Resolver {
 
 /// What a value takes over that is computed from the event time among `args`, if there is one.
 pub(super) fn watermark_of(args: &[Value]) -> Option<FieldMetadata> {
-    let delay = delay_of(args.first()?.column.as_ref()?)?;
+    let time = args.first()?;
+    let delay = match &time.column {
+        Some(column) => delay_of(column),
+        None => time.metadata.as_ref()?.get(DELAY_MARK)?.as_i64(),
+    }?;
     Some(FieldMetadata::from_iter([(DELAY_MARK.to_owned(), delay.into())]))
 }
 
@@ -303,6 +309,17 @@ fn refuse_unstorable<'a>(
         return Err(Error::unsupported("collated strings as the keys of a stream's state"));
     }
     Ok(())
+}
+
+fn require_schema(rows: &Slice, declared: &StructType) -> Result<()> {
+    let columns = |schema: &StructType| -> Vec<_> {
+        schema.iter().map(|it| (it.name.to_lowercase(), it.data_type.as_nullable())).collect()
+    };
+    if matches!(rows, Slice::Files { shown, .. } if columns(shown) == columns(declared)) {
+        return Ok(());
+    }
+    let message = "The schema that was given is not the Delta table's. Leave it out.";
+    Err(Error::analysis("DELTA_READ_SOURCE_SCHEMA_CONFLICT", "42K07", message))
 }
 
 fn not_a_source(name: &[String]) -> Error {

@@ -47,6 +47,7 @@ pub(super) async fn run(
         let metadata = keep_marks(past.definition(), current.definition())?;
         let mut transaction = table.begin(Some(current))?;
         transaction.read_whole_table();
+        transaction.set_table_id(past.metadata().id.clone());
         transaction.adopt_definition(&past, metadata)?;
         transaction.restore_row_ids(&past)?;
         transaction.remove_files(removed, true)?;

@@ -249,7 +249,9 @@ fn resolve(resolver: &mut Resolver, request: &WriteStream) -> Result<(Relation, 
     }
     let plan = resolver.tap(Role::Output, None, plan)?;
     let shape = Shape::of(&plan, request.mode, resolver.streams.reads.len())?;
-    Ok((Relation { plan, names }, shape))
+    let rows = Relation { plan, names };
+    shape.drop_unread_times(&rows)?;
+    Ok((rows, shape))
 }
 
 fn not_planned() -> Error {

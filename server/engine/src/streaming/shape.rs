@@ -3,16 +3,20 @@
 //! It names what may stand above a stream. Any other node is refused, whatever made it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
-use deltawire_functions::{Binding, ROW_NUMBER};
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::{Optimizer, OptimizerContext};
+use deltawire_functions::{Binding, INCREASING_ID, ROW_NUMBER};
 use deltawire_syntax::plan::OutputMode;
 use deltawire_types::{Error, Result};
 
 use super::{Operator, Role, Tap};
 use crate::execution::{Action, Step};
 use crate::python::PythonNode;
+use crate::resolve::Relation;
 
 #[derive(Default)]
 pub(super) struct Shape {
@@ -52,6 +56,29 @@ impl Shape {
             return Err(wrong_mode("complete", "no streaming aggregations"));
         }
         Ok(walk.shape)
+    }
+
+    /// As in Spark, `dropDuplicates` on other columns drops late rows only if their time is read later.
+    pub fn drop_unread_times(&self, rows: &Relation) -> Result<()> {
+        if !self.operators.iter().any(|it| it.optional_time().is_some()) {
+            return Ok(());
+        }
+        let pruning = Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]);
+        let inputs = self.operators.iter().map(|it| it.input().clone());
+        let mut read = Vec::new();
+        for plan in inputs.chain([rows.clone().into_plan()?]) {
+            pruning.optimize(plan, &OptimizerContext::new(), |_, _| {})?.apply(|node| {
+                if let Some(Role::Operator(operator)) = Tap::of(node).map(Tap::role)
+                    && operator.optional_time().is_some_and(|time| scans(node, time))
+                {
+                    read.push(operator.clone());
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+        }
+        let unread = self.operators.iter().filter(|it| !read.iter().any(|other| it.is(other)));
+        unread.for_each(Operator::drop_optional_time);
+        Ok(())
     }
 
     pub fn evicts(&self, mode: OutputMode) -> bool {
@@ -99,9 +126,7 @@ impl Walk {
                 let condition = "NON_TIME_WINDOW_NOT_SUPPORTED_IN_STREAMING";
                 return Err(Error::analysis(condition, "42KDE", message));
             }
-            (_, Some(Action::Number(_) | Action::Resample { .. })) => {
-                Some("numbering or sampling the rows of a stream")
-            }
+            (_, Some(Action::Number(_))) => Some("numbering the rows of a stream"),
             (LogicalPlan::Extension(_), _) => None,
             _ => Some("INTERSECT, EXCEPT, recursion or a subquery that groups, on a stream"),
         };
@@ -135,7 +160,8 @@ impl Walk {
 
     fn check(&self, operator: &Operator, below: Below) -> Result<()> {
         let is_append = self.mode == OutputMode::Append;
-        if below.aggregate && !is_append {
+        let takes_updates = self.mode == OutputMode::Update && !operator.is_aggregate();
+        if below.aggregate && !is_append && !takes_updates {
             return Err(refused("a stateful operator over an aggregate, but in append mode"));
         }
         if operator.is_aggregate() && is_append && !(operator.has_event_time() && below.watermark) {
@@ -154,12 +180,20 @@ impl Below {
     }
 }
 
+fn scans(plan: &LogicalPlan, field: usize) -> bool {
+    match plan {
+        LogicalPlan::TableScan(scan) => {
+            scan.projection.as_ref().is_none_or(|it| it.contains(&field))
+        }
+        _ => plan.inputs().iter().any(|input| scans(input, field)),
+    }
+}
+
 /// The numbers would start again with each batch.
 fn numbers_rows(plan: &LogicalPlan) -> bool {
     let is_number = |part: &Expr| match part {
-        Expr::ScalarFunction(call) => {
-            Ok(Binding::of(&call.func).is_some_and(|it| it.name == ROW_NUMBER))
-        }
+        Expr::ScalarFunction(call) => Ok(Binding::of(&call.func)
+            .is_some_and(|it| [INCREASING_ID, ROW_NUMBER].contains(&&*it.name))),
         _ => Ok(false),
     };
     plan.expressions().iter().any(|expr| expr.exists(is_number).unwrap_or(true))

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::checkpoint::{Checkpoint, Committed, Last};
 use super::progress::Measures;
 use super::sink::Kind;
-use super::source::other_sources;
+use super::source::{Run, other_sources};
 use super::state::{State, other_operators};
 use super::{About, Stream, Watermarks, resolve};
 use crate::resolve::Resolver;
@@ -94,8 +94,9 @@ impl Stream {
             None => self.begin(&mut resolver, checkpoint.as_ref()).await?,
         }
         let is_finite = self.request.trigger == Trigger::AvailableNow;
+        let run = Run { resumes: self.batch > 0, is_finite };
         for (source, start) in self.sources.iter_mut().zip(&self.offsets) {
-            source.prepare(&mut resolver, start, is_finite).await?;
+            source.prepare(&mut resolver, start, run).await?;
         }
         Ok(())
     }

@@ -42,6 +42,7 @@ pub(crate) use self::parameter::out_of_range;
 use self::parameter::{null_parameter, require_integral, whole_parameter};
 use crate::call::Call;
 use crate::collation::govern;
+use crate::guard::{can_fail, case};
 use crate::registry::{Form, Function};
 use crate::{Context, Typed};
 
@@ -163,9 +164,16 @@ impl Scope {
             return self.apply_window(function.into(), args);
         }
         let (distinct, filter) = (self.modifiers.distinct, self.modifiers.filter.clone());
+        // DataFusion computes the arguments of every row, also of those that the filter drops.
+        let guarded = |arg: Expr| match &filter {
+            Some(filter) if arg.any_column_refs() && can_fail(&arg) => {
+                case(vec![(filter.clone(), arg)], None)
+            }
+            _ => arg,
+        };
         Expr::AggregateFunction(AggregateFunction::new_udf(
             function,
-            args,
+            args.into_iter().map(guarded).collect(),
             distinct,
             filter.map(Box::new),
             Vec::new(),

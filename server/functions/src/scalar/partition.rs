@@ -11,6 +11,7 @@ use deltawire_types::{DataType, Error, Result};
 use crate::input::Input;
 use crate::registry::Function;
 
+pub const INCREASING_ID: &str = "monotonically_increasing_id";
 /// What `zipWithIndex` calls. The engine puts a column in its place, as it spans partitions.
 pub const ROW_NUMBER: &str = "distributed_sequence_id";
 
@@ -19,7 +20,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .kernel(|input| with_state(input, |at| at as i32, |at| input.map(|_| Ok(Some(*at)))))
         .named_in_capitals()
         .volatile(),
-    Function::custom("monotonically_increasing_id", 0..=0, |call| call.finish(DataType::Long))
+    Function::custom(INCREASING_ID, 0..=0, |call| call.finish(DataType::Long))
         .kernel(increasing_id)
         .volatile(),
     Function::custom(ROW_NUMBER, 0..=1, |mut call| {

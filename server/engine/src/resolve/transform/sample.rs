@@ -2,7 +2,7 @@
 
 use deltawire_functions::{self as functions, Typed};
 use deltawire_syntax::plan::{Expr, Sample, SortKey};
-use deltawire_types::{DataType, Literal, Result};
+use deltawire_types::{DataType, Error, ErrorKind, Literal, Result};
 use itertools::Itertools;
 
 use super::{illegal, is_orderable};
@@ -18,6 +18,9 @@ const MAX_COPIES: f64 = 10_000.0;
 
 impl Resolver {
     pub(super) fn sample(&mut self, mut rows: Relation, sample: &Sample) -> Result<Relation> {
+        if self.is_stream(&rows.plan) {
+            return Err(Error::unsupported("a sample of a stream").of_kind(ErrorKind::Analysis));
+        }
         let fraction = sample.upper - sample.lower;
         let most = if sample.with_replacement { MAX_COPIES } else { 1.0 };
         if !(-ROUNDING..=most + ROUNDING).contains(&fraction) {

@@ -69,6 +69,7 @@ pub(super) async fn create(
     } else {
         let mut configuration = write::default_properties(resolver.session().settings())?;
         configuration.extend(given);
+        transaction.set_table_id(uuid::Uuid::new_v4().to_string());
         transaction.replace_metadata(Metadata {
             description: creation.comment.clone(),
             ..evolution::new_metadata(&columns, &creation.partition_by, configuration)

@@ -1,5 +1,7 @@
 //! `dropDuplicates` and `dropDuplicatesWithinWatermark`: the first row of each key passes.
 
+use std::sync::OnceLock;
+
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType as Arrow;
@@ -16,14 +18,16 @@ pub(super) struct Deduplication {
     pub time: Option<usize>,
     pub kept_millis: Option<i64>,
     pub within_watermark: bool,
+    pub takes_late_rows: OnceLock<()>,
 }
 
 impl Deduplication {
     pub async fn run(&self, run: &mut Run<'_>) -> Result<()> {
+        let time = self.time.filter(|_| self.takes_late_rows.get().is_none());
         while let Some(batch) = run.input.try_next().await? {
             let (columns, keys) = batch.columns().split_at(self.width);
             let keys = run.state.keys.encode(keys, batch.num_rows())?;
-            let times = self.time.and_then(|at| columns.get(at)).map(event_times).transpose()?;
+            let times = time.and_then(|at| columns.get(at)).map(event_times).transpose()?;
             let mut is_first = Vec::with_capacity(batch.num_rows());
             for (row, key) in keys.iter().enumerate() {
                 let time = times.as_ref().filter(|it| it.is_valid(row)).map(|it| it.value(row));

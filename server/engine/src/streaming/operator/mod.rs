@@ -92,8 +92,9 @@ impl Operator {
         let input = projected(input, columns.into_iter().chain(keys))?;
         let types = types_of(&input);
         let (columns, keys) = types.split_at(width);
+        let (keys, takes_late_rows) = (keys.to_vec(), OnceLock::new());
         let kind =
-            Deduplication { keys: keys.to_vec(), width, time, kept_millis, within_watermark };
+            Deduplication { keys, width, time, kept_millis, within_watermark, takes_late_rows };
         Ok(Self::new(Kind::Deduplicate(kind), input, time, numbered(columns.iter().cloned())))
     }
 
@@ -130,6 +131,22 @@ impl Operator {
 
     pub(super) fn has_event_time(&self) -> bool {
         self.0.time.is_some()
+    }
+
+    /// The event time, if no key expires by it.
+    pub(super) fn optional_time(&self) -> Option<usize> {
+        let Kind::Deduplicate(it) = &self.0.kind else { return None };
+        it.time.filter(|_| it.kept_millis.is_none())
+    }
+
+    pub(super) fn drop_optional_time(&self) {
+        if let (Kind::Deduplicate(it), Some(_)) = (&self.0.kind, self.optional_time()) {
+            let _ = it.takes_late_rows.set(());
+        }
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub(super) fn layout(&self) -> Result<Layout> {

@@ -17,6 +17,7 @@ use crate::access::Need;
 use crate::resolve::{Relation, Resolver};
 use crate::statements::alter_table::clustering;
 use crate::tables::delta_path;
+use crate::write::casts::cast_to_column;
 use crate::write::{self, Replaced, STREAMING_UPDATE, WriteOptions, evolution};
 use crate::{Session, statements};
 
@@ -116,16 +117,19 @@ impl DeltaSink {
         &mut self,
         resolver: &mut Resolver,
         batch: i64,
-        rows: Relation,
+        mut rows: Relation,
     ) -> Result<()> {
+        refuse_void(&rows.schema())?;
         let settings = resolver.session().settings();
         let options = WriteOptions::new(&numbered(&self.options, self.query, batch), settings)?;
         let table = resolver.access().delta_table(&self.location, Need::Modify)?;
         let latest = table.latest().await?;
         let id = latest.as_ref().map(|latest| latest.metadata().id.clone());
         if self.table_id.is_some() && self.table_id != id {
-            let message =
-                format!("The table at {} was dropped while the stream wrote to it.", self.location);
+            let message = format!(
+                "The table at {} was dropped or replaced while the stream wrote to it.",
+                self.location
+            );
             return Err(Error::new(
                 ErrorKind::IllegalState,
                 "DELTA_TABLE_NOT_FOUND",
@@ -158,6 +162,7 @@ impl DeltaSink {
                     &replaced,
                     &options,
                 )?;
+                rows = cast_to(resolver, rows, &schema)?;
             }
             None => {
                 clustering::check_new_properties(options.properties.keys())?;
@@ -215,6 +220,25 @@ fn numbered(options: &Options, query: Uuid, batch: i64) -> Options {
     options.insert("txnAppId", query.to_string());
     options.insert("txnVersion", batch.to_string());
     options
+}
+
+fn refuse_void(rows: &StructType) -> Result<()> {
+    let void = rows.iter().find(|it| it.data_type.contains(&|it| *it == DataType::Null));
+    let Some(StructField { name, .. }) = void else { return Ok(()) };
+    let message = format!("A stream cannot write `{name}`, whose type has VOID in it. Cast it.");
+    Err(Error::analysis("DELTA_NULL_SCHEMA_IN_STREAMING_WRITE", "42P18", message))
+}
+
+fn cast_to(resolver: &mut Resolver, rows: Relation, schema: &StructType) -> Result<Relation> {
+    let mut columns = Vec::new();
+    for (column, field) in rows.columns().iter().zip(schema.iter()) {
+        let value = match *column.data_type() == field.data_type {
+            true => column.typed(),
+            false => cast_to_column(resolver.context(), column.typed(), field, Fields::ByName)?,
+        };
+        columns.push((field.name.clone(), value));
+    }
+    write::with_columns(resolver, rows, columns)
 }
 
 /// As in Spark, a stream's values are cast to the table's types, unless the table widens to theirs.

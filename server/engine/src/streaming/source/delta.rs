@@ -11,7 +11,7 @@ use deltawire_syntax::plan::Expr;
 use deltawire_types::{Error, ErrorKind, Options, Result};
 use tokio::sync::watch;
 
-use super::{Limits, Offset, Slice, Source, other_sources};
+use super::{Limits, Offset, Run, Slice, Source, other_sources};
 use crate::access::Need;
 use crate::resolve::{Resolver, asks_for_changes, wait};
 use crate::write::illegal_option;
@@ -121,7 +121,7 @@ impl DeltaSource {
         let is_same = |latest: &Arc<Snapshot>| {
             latest.metadata().id == table_id
                 && self.follower.table_id() == table_id
-                && at.version - i64::from(at.index == 0 && !at.is_snapshot) <= latest.version()
+                && at.last_read() <= latest.version()
         };
         table.latest().await?.filter(is_same).ok_or_else(|| {
             let message = format!(
@@ -180,18 +180,13 @@ impl Source for DeltaSource {
         }))
     }
 
-    async fn prepare(
-        &mut self,
-        resolver: &mut Resolver,
-        start: &Offset,
-        is_finite: bool,
-    ) -> Result<()> {
+    async fn prepare(&mut self, resolver: &mut Resolver, start: &Offset, run: Run) -> Result<()> {
         let table = self.table(resolver)?;
         let latest = self.latest(&table, start).await?;
-        if is_finite {
+        if run.is_finite {
             self.last_version = latest.version();
         }
-        self.follower.check_start(&table, parts(start)?.1).await
+        self.follower.check_start(&table, parts(start)?.1, run.resumes).await
     }
 
     async fn next(

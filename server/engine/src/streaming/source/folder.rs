@@ -12,7 +12,7 @@ use deltawire_storage::Location;
 use deltawire_types::{Error, ErrorKind, Options, Result, StructType, same_name};
 use itertools::Itertools;
 
-use super::{Limits, Offset, Slice, Source, other_sources};
+use super::{Limits, Offset, Run, Slice, Source, other_sources};
 use crate::access::Need;
 use crate::files::listing::{self, Listed};
 use crate::files::{self};
@@ -59,6 +59,9 @@ pub(crate) fn open(
     let Ok(path) = paths.iter().cloned().chain(options.remove("path")).exactly_one() else {
         return Err(illegal("A stream of files needs one path."));
     };
+    if options.get("maxFilesPerTrigger").and(options.get("maxBytesPerTrigger")).is_some() {
+        return Err(illegal("Give either maxFilesPerTrigger or maxBytesPerTrigger, not both."));
+    }
     let infers = resolver.session().settings().flag("spark.sql.streaming.schemaInference")?;
     if declared.is_none() && infers != Some(true) && !same_name(format, "text") {
         return Err(illegal(
@@ -137,13 +140,8 @@ impl Source for FolderSource {
         Ok(Offset::Folder { batches: 0, files: Vec::new() })
     }
 
-    async fn prepare(
-        &mut self,
-        resolver: &mut Resolver,
-        _: &Offset,
-        is_finite: bool,
-    ) -> Result<()> {
-        if is_finite {
+    async fn prepare(&mut self, resolver: &mut Resolver, _: &Offset, run: Run) -> Result<()> {
+        if run.is_finite {
             (self.waiting, self.is_finite) = (self.list(resolver).await?, true);
         }
         Ok(())

@@ -13,7 +13,7 @@ use deltawire_delta::properties::parse_size;
 use deltawire_syntax::plan::Plan;
 use deltawire_types::{Error, ErrorKind, Options, Result, StructField, StructType};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
 
 pub(crate) use self::delta::open as delta;
@@ -55,6 +55,14 @@ pub(crate) enum Slice {
     Query(Plan),
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    /// Whether an earlier run has committed a batch.
+    pub resumes: bool,
+    /// Whether it stops at what the sources have now.
+    pub is_finite: bool,
+}
+
 /// Each call that reads has a new resolver, and so the privileges of that moment.
 #[async_trait]
 pub(crate) trait Source: Send + Sync {
@@ -76,13 +84,8 @@ pub(crate) trait Source: Send + Sync {
     /// Where a query without a past starts.
     async fn first_offset(&self, resolver: &mut Resolver) -> Result<Offset>;
 
-    /// Checks that it can go on from `start`. If `is_finite`, it stops at what it has now.
-    async fn prepare(
-        &mut self,
-        resolver: &mut Resolver,
-        start: &Offset,
-        is_finite: bool,
-    ) -> Result<()>;
+    /// Checks that it can go on from `start`.
+    async fn prepare(&mut self, resolver: &mut Resolver, start: &Offset, run: Run) -> Result<()>;
 
     /// The end of the next batch, which is `start` if nothing is new.
     async fn next(
@@ -132,9 +135,9 @@ impl Limits {
 }
 
 impl Offset {
-    /// As Spark's progress has it.
-    pub(super) fn shown(&self) -> Value {
-        match self {
+    /// As Spark's progress has it: JSON within a string.
+    pub(super) fn shown(&self) -> String {
+        let shown = match self {
             Self::Delta { table_id, next } => json!({
                 "sourceVersion": 1,
                 "reservoirId": table_id,
@@ -144,7 +147,8 @@ impl Offset {
             }),
             Self::Folder { batches, .. } => json!({"logOffset": i128::from(*batches) - 1}),
             Self::Rate { seconds, .. } => json!(seconds),
-        }
+        };
+        shown.to_string()
     }
 }
 

@@ -6,7 +6,7 @@ use deltawire_syntax::plan::Plan;
 use deltawire_syntax::sql::parse_statement;
 use deltawire_types::{Error, Options, Result, StructType};
 
-use super::{Offset, Slice, Source, other_sources};
+use super::{Offset, Run, Slice, Source, other_sources};
 use crate::resolve::Resolver;
 use crate::write::illegal_option;
 
@@ -59,8 +59,8 @@ impl Source for RateSource {
         Ok(Offset::Rate { started_millis: chrono::Utc::now().timestamp_millis(), seconds: 0 })
     }
 
-    async fn prepare(&mut self, _: &mut Resolver, start: &Offset, is_finite: bool) -> Result<()> {
-        if is_finite {
+    async fn prepare(&mut self, _: &mut Resolver, start: &Offset, run: Run) -> Result<()> {
+        if run.is_finite {
             self.last_second = seconds_since(parts(start)?.0);
         }
         Ok(())
