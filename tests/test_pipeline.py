@@ -17,7 +17,7 @@ def test_a_killed_pipeline_ends_equal_to_the_batch_answer(start_server, tmp_path
     ("name", "damage", "complaint"),
     [
         ("raw", "INSERT INTO {0} SELECT * FROM {0} LIMIT 1", "raw lacks 0: .*, adds 1:"),
-        ("clean", "DELETE FROM {0} WHERE shop = 'west'", "clean lacks [1-9].*, adds 0:"),
+        ("clean", "DELETE FROM {0} WHERE id % 2 = 0", "clean lacks [1-9].*, adds 0:"),
         ("totals", "UPDATE {0} SET cents = cents + 1", "totals lacks [1-9].*, adds [1-9]"),
     ],
 )
