@@ -2,6 +2,7 @@
 
 use deltawire_types::{Error, Result, StructField, StructType, quote_path};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::schema::{all_fields, map_fields, needs_column_mapping};
@@ -9,7 +10,7 @@ use crate::schema::{all_fields, map_fields, needs_column_mapping};
 pub(crate) const ID_KEY: &str = "delta.columnMapping.id";
 pub(crate) const PHYSICAL_NAME_KEY: &str = "delta.columnMapping.physicalName";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ColumnMapping {
     #[default]
     None,

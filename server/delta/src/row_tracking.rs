@@ -19,7 +19,7 @@ pub(crate) const ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnNam
 pub(crate) const VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCommitVersionColumnName";
 
 /// The names of the materialized columns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowColumns {
     pub id: String,
     pub version: String,

@@ -31,7 +31,9 @@ mod typed;
 mod udf;
 mod variant;
 
-pub use aggregate::{Edges, Modifiers, Over, aggregate, in_order, window};
+pub use aggregate::{
+    Edges, Modifiers, Over, PortableAggregate, PortableWindow, aggregate, in_order, window,
+};
 pub use call::call;
 pub use cast::{assign, cast, cast_array, show_strings, try_cast};
 pub use coercion::{comparable, wider_type};
@@ -44,7 +46,7 @@ pub use names::{display_name, literal_name};
 pub use registry::{FunctionKind, function_kind, function_names};
 pub use scalar::access::{struct_field, subscript};
 pub use scalar::comparison::normalize_key;
-pub use scalar::higher_order::{lambda, lambda_variables, takes_lambdas};
+pub use scalar::higher_order::{PortableLambdas, lambda, lambda_variables, takes_lambdas};
 pub use scalar::partition::{INCREASING_ID, Partition, ROW_NUMBER};
 pub use scalar::session::require;
 pub use scalar::sort_key::sort_key;
@@ -52,5 +54,5 @@ pub use scalar::struct_edit::{FieldSource, with_fields};
 pub use time::pattern::DatePattern;
 pub use time::zone::TimeZone;
 pub use typed::{Context, PYTHON_PREFIX, Typed};
-pub use udf::{Binding, Mode, Settings, locate};
+pub use udf::{Binding, Mode, Settings, locate, origin_of};
 pub use variant::variant_part;

@@ -48,7 +48,10 @@ fn a_function_is_rebuilt_from_its_binding() {
         call.func
     };
     let original = to_timestamp(true, "Asia/Tokyo");
-    assert_eq!(Binding::of(&original).unwrap().clone().to_udf().unwrap(), *original);
+    assert_eq!(
+        Binding::of(&original).unwrap().clone().to_udf(Default::default()).unwrap(),
+        *original
+    );
     assert_ne!(original, to_timestamp(false, "Asia/Tokyo"));
     assert_ne!(original, to_timestamp(true, "UTC"));
 }

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 };
 use deltawire_types::{DataType, Error, Origin, Result, ScalarValue, conform};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::input::{Input, Memory, put};
 use crate::registry::{self, Function};
@@ -21,7 +22,7 @@ use crate::{TimeZone, Typed};
 const FEW_ARGUMENTS: usize = 3;
 
 /// What becomes of a value that is malformed or out of range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mode {
     /// An error.
     Ansi,
@@ -31,21 +32,31 @@ pub enum Mode {
     Try,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Settings {
     pub mode: Mode,
     pub zone: TimeZone,
 }
 
 /// All that a scalar function depends on. Equal bindings make equal functions, in any process.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
-    pub name: &'static str,
+    #[serde(deserialize_with = "registered")]
+    pub name: Name,
     pub args: Vec<DataType>,
     pub result: DataType,
     pub settings: Settings,
     /// What to raise, where the caller chooses that.
     pub error: Option<Error>,
+}
+
+/// Under another name, serde does not try to borrow it from the input.
+type Name = &'static str;
+
+fn registered<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    let unknown = || serde::de::Error::custom(format_args!("there is no kernel named {name}"));
+    registry::find(&name).map(|function| function.name).ok_or_else(unknown)
 }
 
 impl Mode {
@@ -79,10 +90,11 @@ impl Binding {
         udf.inner().downcast_ref::<Udf>().map(|udf| &udf.binding)
     }
 
-    pub fn to_udf(self) -> Result<ScalarUDF> {
+    /// The function says `origin` when it raises.
+    pub fn to_udf(self, origin: Origin) -> Result<ScalarUDF> {
         let function = registry::find(self.name)
             .ok_or_else(|| Error::internal(format!("There is no kernel named {}.", self.name)))?;
-        Ok(Udf::new(function, self).into())
+        Ok(Udf { origin, ..Udf::new(function, self) }.into())
     }
 }
 
@@ -106,6 +118,11 @@ impl Function {
         let udf = Arc::new(Udf::new(self, binding).into());
         Typed::new(Expr::ScalarFunction(ScalarFunction::new_udf(udf, exprs)), result, nullable)
     }
+}
+
+/// Where the call of one of this crate's functions stands in the request.
+pub fn origin_of(udf: &ScalarUDF) -> Option<&Origin> {
+    udf.inner().downcast_ref::<Udf>().map(|udf| &udf.origin)
 }
 
 pub(crate) fn function_of(udf: &ScalarUDF) -> Option<&'static Function> {

@@ -5,6 +5,7 @@ mod links;
 mod local;
 mod location;
 mod origin;
+mod portable;
 mod scope;
 mod store;
 
@@ -12,5 +13,6 @@ pub use cloud::OUTCOME_UNKNOWN;
 pub use links::Links;
 pub use local::{Syncs, on_own_thread};
 pub use location::{Location, decode_uri_path, encode_uri_path};
+pub use portable::PortableStore;
 pub use scope::{Scope, Usage};
 pub use store::{Put, Storage, Store};

@@ -8,6 +8,7 @@ mod json;
 mod literal;
 mod names;
 mod origin;
+mod portable;
 pub mod variant;
 
 pub use arrow_form::{UTC, conform};

@@ -7,13 +7,14 @@ use deltawire_storage::{Location, Store};
 use deltawire_types::{DataType, Error, ErrorKind, Result};
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
 
 const FILE_NOT_FOUND: &str = "FAILED_READ_FILE.FILE_NOT_EXIST";
 /// The parameter of an error that is about one record, and not about the file.
 pub const BAD_RECORD: &str = "badRecord";
 
 /// Which failures end the reading of a file, and not the query.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tolerance {
     pub of_damage: bool,
     pub of_absence: bool,

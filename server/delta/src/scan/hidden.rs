@@ -2,6 +2,7 @@
 
 use deltawire_types::variant::Step;
 use deltawire_types::{DataType, StructField, StructType};
+use serde::{Deserialize, Serialize};
 
 use super::ScanSpec;
 use crate::row_tracking::RowColumns;
@@ -12,7 +13,7 @@ pub const METADATA_COLUMN: &str = "_metadata";
 /// What a scan of plain files calls it.
 pub const PLAIN_METADATA: &str = "__deltawire_metadata";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Hidden {
     /// [`super::ScanFile::name`].
     File,
@@ -26,13 +27,13 @@ pub enum Hidden {
 }
 
 /// What a path leads to in a top-level `VARIANT` column.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VariantPart {
     pub column: String,
     pub path: Vec<Step>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MetadataColumn {
     name: String,
     has_row_index: bool,

@@ -10,12 +10,14 @@ mod filter;
 mod hidden;
 mod keys;
 mod parquet;
+mod portable;
 mod progress;
 mod snapshot;
 mod source;
 mod statistics;
 mod table;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::Range;
@@ -31,6 +33,7 @@ pub use hidden::{Hidden, METADATA_COLUMN, PLAIN_METADATA, VariantPart};
 pub use keys::{KeyCollector, KeyFilter};
 use object_store::path::Path;
 pub use parquet::{Footer, read_footer};
+pub use portable::{PortableScan, PortableShare, ScanNode};
 pub use progress::{Progress, Stage, StageProgress};
 use roaring::RoaringTreemap;
 pub use snapshot::SnapshotIndex;
@@ -62,7 +65,7 @@ pub enum Format {
 }
 
 /// A format that is read from front to back, such as CSV.
-pub trait TextFormat: Debug + Send + Sync {
+pub trait TextFormat: Any + Debug + Send + Sync {
     fn name(&self) -> &'static str;
 
     fn can_split(&self, file: &ScanFile) -> bool;

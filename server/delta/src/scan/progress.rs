@@ -35,6 +35,11 @@ impl Progress {
         self.0.lock().values().copied().collect()
     }
 
+    /// For a stage that runs elsewhere.
+    pub fn set(&self, stage: Stage, seen: StageProgress) {
+        self.0.lock().insert(stage.id, seen);
+    }
+
     fn update(&self, stage: Stage, change: impl FnOnce(&mut StageProgress)) {
         let mut stages = self.0.lock();
         let seen = stages.entry(stage.id).or_default();

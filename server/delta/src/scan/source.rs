@@ -54,16 +54,16 @@ pub struct FileScan {
     pub filters: Filters,
     /// For each partition.
     pub limit: Option<usize>,
-    selection: Arc<Selection>,
-    partitions: Arc<[Vec<Piece>]>,
+    pub(super) selection: Arc<Selection>,
+    pub(super) partitions: Arc<[Vec<Piece>]>,
     stage: Stage,
     metrics: ExecutionPlanMetricsSet,
 }
 
 #[derive(Clone, Debug)]
-struct Piece {
-    file: usize,
-    bytes: Range<u64>,
+pub(super) struct Piece {
+    pub file: usize,
+    pub bytes: Range<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -131,8 +131,17 @@ impl FileScan {
         projection: Vec<usize>,
         max_partitions: usize,
     ) -> Result<Self> {
-        let table = spec.columns().to_arrow();
         let partitions = deal(&spec.format, &selection.files, max_partitions);
+        Self::of_pieces(spec, selection, projection, partitions)
+    }
+
+    pub(super) fn of_pieces(
+        spec: Arc<ScanSpec>,
+        selection: Selection,
+        projection: Vec<usize>,
+        partitions: Vec<Vec<Piece>>,
+    ) -> Result<Self> {
+        let table = spec.columns().to_arrow();
         Ok(Self {
             schema: Arc::new(table.project(&projection)?),
             stage: Stage::new(partitions.iter().map(|pieces| pieces.len() as u64).sum()),

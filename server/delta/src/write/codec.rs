@@ -28,6 +28,11 @@ impl Codec {
         Ok(Self { compression, extension })
     }
 
+    /// A name that [`Self::parse`] takes for it.
+    pub(super) fn name(self) -> Option<&'static str> {
+        NAMES.split(", ").find(|name| Self::parse(name).is_ok_and(|codec| codec == self))
+    }
+
     pub fn not_available(name: &str, available: &str) -> Error {
         Error::new(
             ErrorKind::IllegalArgument,

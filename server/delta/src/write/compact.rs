@@ -10,7 +10,7 @@ use deltawire_types::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
 
-use super::{WriteSpec, remove_files, write_files};
+use super::{WriteSpec, delegate, remove_files, write_files};
 use crate::actions::{Add, PartitionValues};
 use crate::partition_value;
 use crate::scan::{FileTable, Format, Hidden, ScanSpec};
@@ -93,10 +93,14 @@ pub async fn compact_from(
 ) -> Result<Vec<Written>> {
     let plan =
         |bin: &Vec<Add>| FileTable::new(scan.clone(), scan.select(bin, zone)?).scan_in_order();
-    let plans = bins.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let mut plans = bins.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let elsewhere = match delegate::of(&context) {
+        Some(delegate) => delegate.take_scans(&mut plans).await?,
+        None => None,
+    };
     let (spec, cores) = (
         WriteSpec { target_file_size: u64::MAX, ..spec.clone() },
-        context.session_config().target_partitions(),
+        elsewhere.unwrap_or(context.session_config().target_partitions()),
     );
     let rewrite = move |(at, rows)| {
         let (spec, context) = (spec.clone(), Arc::clone(&context));

@@ -20,12 +20,27 @@ use deltawire_types::{Error, Result, StructType};
 use super::file::{self, DataFile, Job};
 use super::splitter::Folder;
 use super::task::Task;
-use super::{WriteSpec, streams};
+use super::{WriteSpec, delegate, streams};
 use crate::actions::Add;
+
+/// Like [`write_files_here`], unless the task's delegate takes the write on. That may leave files
+/// which it does not return, so it is only for a folder whose log says which files count.
+pub async fn write_files(
+    spec: WriteSpec,
+    input: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+) -> Result<Vec<Add>> {
+    if let Some(delegate) = delegate::of(&context)
+        && let Some(adds) = delegate.write(&spec, &input, &context).await?
+    {
+        return Ok(adds);
+    }
+    write_files_here(spec, input, context).await
+}
 
 /// Writes all rows of an optimized plan, whose columns are those of `spec.schema` by position.
 /// If it fails or is dropped, its files are removed.
-pub async fn write_files(
+pub async fn write_files_here(
     spec: WriteSpec,
     input: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
@@ -43,10 +58,15 @@ pub async fn write_files(
             return Err(error.into());
         }
     };
-    let lines = batches.iter().flatten().flat_map(|batch| batch.column(0).as_string_view());
-    let adds = lines.flatten().map(serde_json::from_str).collect::<Result<_, _>>().map_err(json)?;
+    let adds = adds_in(batches.iter().flatten())?;
     unfinished.finish();
     Ok(adds)
+}
+
+/// The actions in the output of a [`WriteExec`].
+pub fn adds_in<'a>(batches: impl Iterator<Item = &'a RecordBatch>) -> Result<Vec<Add>> {
+    let lines = batches.flat_map(|batch| batch.column(0).as_string_view());
+    lines.flatten().map(serde_json::from_str).collect::<Result<_, _>>().map_err(json)
 }
 
 /// Writes a file without rows, from which readers can still learn the schema.
@@ -96,6 +116,10 @@ pub struct WriteExec {
 impl WriteExec {
     pub fn new(spec: WriteSpec, input: Arc<dyn ExecutionPlan>) -> Result<Self> {
         Ok(Self::of_job(Job::new(spec)?, input))
+    }
+
+    pub fn spec(&self) -> &WriteSpec {
+        &self.job.spec
     }
 
     fn of_job(job: Arc<Job>, input: Arc<dyn ExecutionPlan>) -> Self {
@@ -155,8 +179,12 @@ impl ExecutionPlan for WriteExec {
     ) -> PlanResult<SendableRecordBatchStream> {
         let input = self.input.execute(partition, Arc::clone(&context))?;
         let (task, schema) = (Task::new(Arc::clone(&self.job), partition, &context), self.schema());
+        let job = Arc::clone(&self.job);
         let written = async move {
+            // One partition that does not end spoils all that this process writes for the job.
+            let mut unfinished = Unfinished::of(&job);
             let adds = task.run(input, context).await?;
+            unfinished.finish();
             let lines = adds.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>();
             let lines = StringViewArray::from_iter_values(lines.map_err(json)?);
             Ok(RecordBatch::try_new(schema, vec![Arc::new(lines)])?)

@@ -5,11 +5,13 @@
 
 mod codec;
 mod compact;
+mod delegate;
 mod exec;
 mod file;
 mod layout;
 mod measure;
 mod patch;
+mod portable;
 mod splitter;
 mod stats;
 mod streams;
@@ -23,11 +25,13 @@ use arrow::array::RecordBatch;
 use arrow::array::timezone::Tz;
 pub use codec::Codec;
 pub use compact::{Written, compact, compact_from, merge_small, pack};
+pub use delegate::{Delegate, Delegation};
 use deltawire_storage::{Store, Syncs};
 use deltawire_types::{DataType, Result, StructField, StructType};
-pub use exec::{WriteExec, remove_files, write_empty_file, write_files};
+pub use exec::{WriteExec, adds_in, remove_files, write_empty_file, write_files, write_files_here};
 pub use measure::measure_files;
 pub use patch::Patches;
+pub use portable::PortableWrite;
 pub use streams::Sorter;
 
 use crate::row_tracking::RowColumns;

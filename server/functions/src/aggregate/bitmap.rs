@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryArray};
 use deltawire_types::{DataType, Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 
 use super::fold::{Fold, argument};
 use super::packed::{put_words, words};
@@ -66,8 +67,8 @@ fn count(input: &Input) -> Result<ArrayRef> {
     input.map(|row| Ok(Some(bytes(row).iter().map(|it| i64::from(it.count_ones())).sum::<i64>())))
 }
 
-#[derive(Debug)]
-enum Bitwise {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Bitwise {
     And,
     Or,
     Xor,
@@ -111,8 +112,8 @@ impl Fold for Bitwise {
 }
 
 /// Its state lacks the zero bytes at the end, and is `None` before the first row.
-#[derive(Debug)]
-enum Bitmap {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Bitmap {
     OfPositions,
     Union,
     Intersection,

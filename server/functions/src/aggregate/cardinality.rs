@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use deltawire_types::{DataType, Error, Result, ScalarValue};
+use serde::{Deserialize, Serialize};
 
 use super::fold::{Fold, argument};
 use super::packed::{put_words, words};
@@ -50,15 +51,15 @@ fn resolve(call: Call, scope: Scope) -> Result<Typed> {
 }
 
 /// The first `bits` of a hash choose a register, which keeps the highest rank of the other bits.
-#[derive(Debug)]
-struct Sketch {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Sketch {
     bits: u32,
 }
 
 /// A small group lists its entries, each a register above a byte of rank, until all registers
 /// take less room.
 #[derive(Debug, Default)]
-struct Registers {
+pub(super) struct Registers {
     listed: Vec<u64>,
     all: Vec<u8>,
 }

@@ -21,8 +21,8 @@ pub(super) fn checked_sum(result: DataType) -> Arc<AggregateUDF> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct CheckedSum {
-    result: DataType,
+pub(super) struct CheckedSum {
+    pub result: DataType,
     signature: Signature,
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use arrow::array::ArrayRef;
 use deltawire_types::{DataType, Result};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fold::Fold;
 use super::packed::{Keyed, Packed, parts, unpack};
@@ -12,7 +13,7 @@ use crate::collation::keys;
 use crate::scalar::comparison::normalize;
 
 /// Keeps the first of each row, and folds those at the end.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Distinct<F> {
     pub inner: F,
     pub args: Vec<DataType>,

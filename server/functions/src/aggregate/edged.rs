@@ -39,13 +39,7 @@ pub(super) fn edged(
     edges: Edges,
     filter: Option<Expr>,
 ) -> (WindowFunctionDefinition, Vec<Expr>) {
-    let function = Edged {
-        name: format!("edged_{}", inner.name()),
-        inner,
-        order: edges.order,
-        has_start: edges.start.is_some(),
-        signature: Signature::variadic_any(Volatility::Immutable),
-    };
+    let function = Edged::new(inner, edges.order, edges.start.is_some());
     // Where all keys equal all edges, the frame is the whole partition.
     let sides = [edges.start, edges.end].map(|edge| edge.unwrap_or([lit(true), lit(true)]));
     let all = sides.into_iter().flatten().chain([filter.unwrap_or(lit(true))]).chain(args);
@@ -53,12 +47,19 @@ pub(super) fn edged(
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Edged {
+pub(super) struct Edged {
     name: String,
-    inner: WindowFunctionDefinition,
-    order: SortOptions,
-    has_start: bool,
+    pub inner: WindowFunctionDefinition,
+    pub order: SortOptions,
+    pub has_start: bool,
     signature: Signature,
+}
+
+impl Edged {
+    pub fn new(inner: WindowFunctionDefinition, order: SortOptions, has_start: bool) -> Self {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        Self { name: format!("edged_{}", inner.name()), inner, order, has_start, signature }
+    }
 }
 
 impl WindowUDFImpl for Edged {

@@ -65,7 +65,7 @@ fn extreme_by(call: Call, scope: Scope, greatest: bool) -> Result<Typed> {
         return super::top::resolve(call, &scope, greatest);
     }
     let [value, key] = call.into_args()?;
-    let function = ExtremeBy { greatest, signature: Signature::any(2, Volatility::Immutable) };
+    let function = ExtremeBy::new(greatest);
     let args = vec![value.expr, collation_key(key).expr];
     Ok(nullable(
         scope.without_distinct().apply_afresh(Arc::new(function.into()), args),
@@ -74,9 +74,15 @@ fn extreme_by(call: Call, scope: Scope, greatest: bool) -> Result<Typed> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct ExtremeBy {
-    greatest: bool,
+pub(super) struct ExtremeBy {
+    pub greatest: bool,
     signature: Signature,
+}
+
+impl ExtremeBy {
+    pub fn new(greatest: bool) -> Self {
+        Self { greatest, signature: Signature::any(2, Volatility::Immutable) }
+    }
 }
 
 impl AggregateUDFImpl for ExtremeBy {

@@ -21,9 +21,9 @@ pub(super) fn framed(inner: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Framed {
+pub(super) struct Framed {
     name: String,
-    inner: Arc<AggregateUDF>,
+    pub inner: Arc<AggregateUDF>,
 }
 
 impl AggregateUDFImpl for Framed {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array};
 use deltawire_types::{DataType, Error, Result, StructField};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fold::{Fold, argument};
 use super::measure::{arrays, measured, restored};
@@ -30,14 +31,14 @@ fn resolve(call: Call, scope: Scope) -> Result<Typed> {
     Ok(scope.fold(Histogram { most, centre }, vec![value], result))
 }
 
-#[derive(Debug)]
-struct Histogram {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Histogram {
     most: usize,
     centre: DataType,
 }
 
 #[derive(Debug, Default)]
-struct Bins {
+pub(super) struct Bins {
     /// Centres, in order, with their heights.
     bins: Vec<(f64, f64)>,
     ties: JavaRandom,

@@ -8,6 +8,7 @@ use datafusion::logical_expr::SortExpr;
 use datafusion::logical_expr::expr::AggregateFunction;
 use deltawire_types::{DataType, Result, ScalarValue};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Scope;
 use super::fold::{Fold, Folded, argument};
@@ -70,9 +71,10 @@ pub(super) fn order_by(call: &mut AggregateFunction, keys: &[SortExpr]) {
 }
 
 /// Its arguments are the value, and a key for each part of `order`.
-#[derive(Debug)]
-struct Join {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Join {
     delimiter: Vec<u8>,
+    #[serde(with = "super::portable::orders")]
     order: Vec<SortOptions>,
 }
 

@@ -18,10 +18,10 @@ use crate::footprint::copied_bytes;
 use crate::statement::charge;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Metered {
-    inner: Arc<AggregateUDF>,
+pub(super) struct Metered {
+    pub inner: Arc<AggregateUDF>,
     /// Whether one result is copied for all rows of a partition.
-    is_constant: bool,
+    pub is_constant: bool,
 }
 
 #[derive(Debug)]

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, UInt64Array};
 use arrow::compute::take;
 use deltawire_types::{DataType, Error, Result, ScalarValue};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fold::Fold;
 use super::packed::{Packed, parts, put_part, unpack_one, words};
@@ -60,13 +61,13 @@ fn is_deterministic(call: &Call) -> Result<bool> {
 }
 
 /// Among equally frequent values the lowest wins, or the `highest`.
-#[derive(Debug)]
-struct Frequent {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Frequent {
     highest: bool,
 }
 
 #[derive(Debug, Default)]
-struct Tallies {
+pub(super) struct Tallies {
     by_key: HashMap<Box<[u8]>, Tally>,
     leader: Vec<u8>,
     leading_count: u64,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array};
 use deltawire_types::{DataType, Result};
+use serde::{Deserialize, Serialize};
 
 use super::Scope;
 use super::fold::{Fold, argument};
@@ -39,8 +40,8 @@ pub(super) fn of(call: Call, scope: &Scope, statistic: impl Fold) -> Result<Type
 }
 
 /// Outside a window, Spark always merges a state into an empty one, which makes NaN of an overflow.
-#[derive(Debug)]
-struct Merged<F>(F);
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Merged<F>(F);
 
 impl<F: Fold> Fold for Merged<F> {
     type State = F::State;
@@ -68,8 +69,8 @@ impl<F: Fold> Fold for Merged<F> {
     }
 }
 
-#[derive(Debug)]
-enum Statistic {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Statistic {
     Variance,
     SampleVariance,
     Deviation,
@@ -175,8 +176,8 @@ impl Fold for Statistic {
     }
 }
 
-#[derive(Debug)]
-struct Product;
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Product;
 
 impl Fold for Product {
     type State = Option<f64>;

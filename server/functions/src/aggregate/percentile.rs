@@ -3,6 +3,7 @@
 use arrow::array::{Array, ArrayRef};
 use deltawire_types::{DataType, Error, ErrorKind, Result, ScalarValue};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fold::{Fold, argument};
 use super::measure::{arrays, measured, restored};
@@ -92,8 +93,8 @@ pub(super) fn answers(groups: Vec<Vec<f64>>, result: &DataType) -> Result<ArrayR
     arrays(groups.iter().map(Vec::len).collect(), elements, result)
 }
 
-#[derive(Debug)]
-struct Percentile {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Percentile {
     shares: Vec<f64>,
     discrete: bool,
     descending: bool,
@@ -101,7 +102,7 @@ struct Percentile {
 
 /// Values, each with how often it came.
 #[derive(Debug, Default)]
-struct Counts {
+pub(super) struct Counts {
     values: Vec<(f64, u64)>,
     total: u64,
 }

@@ -5,6 +5,7 @@
 use arrow::array::ArrayRef;
 use deltawire_types::{DataType, Result};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fold::{Fold, argument};
 use super::measure::measured;
@@ -33,15 +34,15 @@ fn resolve(call: Call, scope: Scope) -> Result<Typed> {
     Ok(scope.fold(Quantiles { shares, error }, vec![value], result))
 }
 
-#[derive(Debug)]
-struct Quantiles {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Quantiles {
     shares: Vec<f64>,
     /// How far a rank may be off, as a share of the count.
     error: f64,
 }
 
 #[derive(Debug, Default)]
-struct Summary {
+pub(super) struct Summary {
     samples: Vec<Sample>,
     /// Of the values that the samples stand for.
     count: u64,

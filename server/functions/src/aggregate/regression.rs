@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array};
 use deltawire_types::{DataType, Result};
+use serde::{Deserialize, Serialize};
 
 use super::fold::{Fold, argument};
 use super::moments::{Moments, of};
@@ -55,8 +56,8 @@ fn average(call: Call, scope: Scope, of_x: bool) -> Result<Typed> {
     resolve(Call::new(ctx, "avg", vec![nullable(paired, value.data_type)])?, scope)
 }
 
-#[derive(Debug)]
-enum Joint {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Joint {
     Covariance,
     SampleCovariance,
     Correlation(Mode),
@@ -71,7 +72,7 @@ enum Joint {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Pairs {
+pub(super) struct Pairs {
     first: Moments,
     second: Moments,
     /// The sum of the products of the distances from the means.

@@ -4,6 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::compute::SortOptions;
 use deltawire_types::{DataType, Result};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::fold::Fold;
 use super::measure::arrays;
@@ -24,8 +25,8 @@ pub(super) fn resolve(call: Call, scope: &Scope, greatest: bool) -> Result<Typed
 }
 
 /// Its arguments are the key and the value.
-#[derive(Debug)]
-struct Top {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Top {
     count: usize,
     greatest: bool,
     element: DataType,

@@ -8,9 +8,9 @@ mod closure;
 mod kernels;
 mod sort;
 
-pub use closure::lambda;
+pub use closure::{PortableLambdas, lambda};
 pub(crate) use closure::{can_fail, variable};
-use deltawire_types::{DataType, Result};
+use deltawire_types::{DataType, Error, Result};
 
 use super::array::types::array_of;
 use super::map::without_repeated_keys;
@@ -22,29 +22,29 @@ use crate::{Context, Typed};
 pub(crate) static FUNCTIONS: &[Function] = &[
     Function::custom("transform", 2..=2, |call| {
         let (body, nullable) = body_of(&call, 1);
-        closure::apply(call, 1, array_of(body, nullable), kernels::transform)
+        closure::apply(call, 1, array_of(body, nullable))
     }),
     Function::custom("filter", 2..=2, resolve_filter),
     Function::custom("map_filter", 2..=2, resolve_filter),
-    Function::custom("exists", 2..=2, |call| resolve_quantifier(call, kernels::exists)),
-    Function::custom("forall", 2..=2, |call| resolve_quantifier(call, kernels::forall)),
+    Function::custom("exists", 2..=2, resolve_quantifier),
+    Function::custom("forall", 2..=2, resolve_quantifier),
     Function::custom("aggregate", 3..=4, resolve_aggregate)
         .aliases(&["reduce"])
         .named_with_defaults(&["lambdafunction(namedlambdavariable(), namedlambdavariable())"]),
     Function::custom("zip_with", 3..=3, |call| {
         let (body, nullable) = body_of(&call, 2);
-        closure::apply(call, 2, array_of(body, nullable), kernels::zip_with)
+        closure::apply(call, 2, array_of(body, nullable))
     }),
     Function::custom("transform_keys", 2..=2, |call| {
         let (ctx, (_, value, nullable)) = (call.ctx, call.pairs(0)?);
         let result = call.map_of(body_of(&call, 1).0, value, nullable)?;
-        Ok(without_repeated_keys(ctx, closure::apply(call, 1, result, kernels::transform_keys)?))
+        Ok(without_repeated_keys(ctx, closure::apply(call, 1, result)?))
     })
     .fails(),
     Function::custom("transform_values", 2..=2, |call| {
         let (body, nullable) = body_of(&call, 1);
         let result = call.map_of(call.pairs(0)?.0, body, nullable)?;
-        closure::apply(call, 1, result, kernels::transform_values)
+        closure::apply(call, 1, result)
     }),
     Function::custom("map_zip_with", 3..=3, resolve_map_zip),
     sort::ARRAY_SORT,
@@ -90,6 +90,22 @@ pub fn lambda_variables(
     Ok(Some(variables.collect()))
 }
 
+fn kernel_of(name: &str) -> Result<closure::Kernel> {
+    Ok(match name {
+        "transform" => kernels::transform,
+        "filter" | "map_filter" => kernels::filter,
+        "exists" => kernels::exists,
+        "forall" => kernels::forall,
+        "aggregate" => kernels::aggregate,
+        "zip_with" => kernels::zip_with,
+        "transform_keys" => kernels::transform_keys,
+        "transform_values" => kernels::transform_values,
+        "map_zip_with" => kernels::map_zip_with,
+        "array_sort" => sort::by_comparator,
+        _ => return Err(Error::internal(format!("The function {name} takes no lambda."))),
+    })
+}
+
 /// The type of a lambda's result, and whether it may be NULL.
 fn body_of(call: &Call, index: usize) -> (DataType, bool) {
     (call.data_type(index).clone(), call.args.get(index).is_some_and(|body| body.nullable))
@@ -110,12 +126,12 @@ fn expect_body<'a>(mut call: Call<'a>, index: usize, wanted: &DataType) -> Resul
 
 fn resolve_filter(call: Call) -> Result<Typed> {
     let result = call.data_type(0).clone();
-    closure::apply(expect_body(call, 1, &DataType::Boolean)?, 1, result, kernels::filter)
+    closure::apply(expect_body(call, 1, &DataType::Boolean)?, 1, result)
 }
 
-fn resolve_quantifier(call: Call, kernel: closure::Kernel) -> Result<Typed> {
+fn resolve_quantifier(call: Call) -> Result<Typed> {
     let (nullable, call) = (call.any_nullable(), expect_body(call, 1, &DataType::Boolean)?);
-    Ok(closure::apply(call, 1, DataType::Boolean, kernel)?.with_nullable(nullable))
+    Ok(closure::apply(call, 1, DataType::Boolean)?.with_nullable(nullable))
 }
 
 fn resolve_aggregate(call: Call) -> Result<Typed> {
@@ -123,7 +139,7 @@ fn resolve_aggregate(call: Call) -> Result<Typed> {
     let call = expect_body(call, 2, &state)?;
     let (result, nullable) = if call.args.len() == 4 { body_of(&call, 3) } else { (state, true) };
     let nullable = nullable || call.args.first().is_some_and(|array| array.nullable);
-    Ok(closure::apply(call, 2, result, kernels::aggregate)?.with_nullable(nullable))
+    Ok(closure::apply(call, 2, result)?.with_nullable(nullable))
 }
 
 fn common_key(call: &Call) -> Result<DataType> {
@@ -147,5 +163,5 @@ fn resolve_map_zip(mut call: Call) -> Result<Typed> {
     }
     let (body, nullable) = body_of(&call, 2);
     let result = call.map_of(key, body, nullable)?;
-    closure::apply(call, 2, result, kernels::map_zip_with)
+    closure::apply(call, 2, result)
 }

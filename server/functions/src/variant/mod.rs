@@ -18,6 +18,7 @@ use deltawire_types::{DataType, Result};
 pub(crate) use from_sql::from_sql;
 pub(crate) use parse::write_variant;
 pub use path::variant_part;
+pub(crate) use shape::merged_shapes;
 pub(crate) use text::json_texts;
 pub(crate) use to_sql::to_sql;
 

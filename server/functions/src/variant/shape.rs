@@ -49,7 +49,7 @@ pub(super) fn kernel(input: &Input) -> Result<ArrayRef> {
 
 pub(super) fn resolve_aggregate(call: Call, scope: Scope) -> Result<Typed> {
     let [value] = expect_variant(call)?.into_args()?;
-    let function = Arc::new(Merged(Signature::any(1, Volatility::Immutable)).into());
+    let function = merged_shapes();
     let expr = scope.without_distinct().apply_afresh(function, vec![value.expr]);
     Ok(Typed::new(expr, DataType::String, false))
 }
@@ -204,6 +204,10 @@ impl fmt::Display for Shape {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Merged(Signature);
+
+pub(crate) fn merged_shapes() -> Arc<datafusion::logical_expr::AggregateUDF> {
+    Arc::new(Merged(Signature::any(1, Volatility::Immutable)).into())
+}
 
 impl AggregateUDFImpl for Merged {
     fn name(&self) -> &str {

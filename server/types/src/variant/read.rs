@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use super::{SIZE_LIMIT, basic, id, malformed, too_large, unknown_type};
 use crate::{Error, Result};
 
@@ -40,7 +42,7 @@ pub enum Value<'a> {
 }
 
 /// One step of a path into a value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Step {
     Key(String),
     Index(usize),

@@ -22,13 +22,14 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use deltawire_types::{DataType, Error, Result, ScalarValue, conform};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
 use crate::footprint::written_bytes;
 use crate::input::{Input, Memory, afford_copies};
 use crate::nested::{gather, weights};
 use crate::statement::{afford, check_interrupt, forget_constants, making};
-use crate::{Binding, Typed, guard_value};
+use crate::{Binding, Typed, guard_value, registry};
 
 /// A body is evaluated for at most this many elements at a time.
 const CHUNK_ELEMENTS: usize = 8192;
@@ -60,12 +61,7 @@ pub(crate) fn can_fail(udf: &ScalarUDF) -> bool {
 }
 
 /// The first `values` arguments of `call` are values, and the rest lambdas.
-pub(super) fn apply(
-    mut call: Call,
-    values: usize,
-    result: DataType,
-    kernel: Kernel,
-) -> Result<Typed> {
+pub(super) fn apply(mut call: Call, values: usize, result: DataType) -> Result<Typed> {
     let (settings, lambdas) = (call.settings(), call.args.split_off(values));
     let nullable = call.any_nullable();
     let (mut exprs, args): (Vec<_>, Vec<_>) =
@@ -74,20 +70,41 @@ pub(super) fn apply(
         lambdas.into_iter().map(|lambda| Closure::new(lambda, &mut exprs)).try_collect()?;
     let name = call.function.name;
     let binding = Binding { name, args, result: result.clone(), settings, error: None };
-    let bodies = || closures.iter().map(|closure| &closure.body);
-    let can_fail = (call.function.can_fail)(&binding) || bodies().any(crate::can_fail);
-    let volatility =
-        if bodies().any(Expr::is_volatile) { Volatility::Volatile } else { Volatility::Immutable };
-    let signature = Signature::any(exprs.len(), volatility);
-    let function = HigherOrder { binding, closures, kernel, can_fail, signature };
+    let function = HigherOrder::new(binding, closures)?;
     Ok(Typed::new(ScalarUDF::new_from_impl(function).call(exprs), result, nullable))
+}
+
+/// A call with lambdas as data for another process, with each body as a `B`.
+#[derive(Serialize, Deserialize)]
+pub struct PortableLambdas<B> {
+    binding: Binding,
+    closures: Vec<(B, DataType, Range<usize>)>,
+}
+
+impl<B> PortableLambdas<B> {
+    /// `None` if `udf` has no lambdas.
+    pub fn of(udf: &ScalarUDF, encode: impl Fn(&Expr) -> Result<B>) -> Result<Option<Self>> {
+        let Some(function) = udf.inner().downcast_ref::<HigherOrder>() else { return Ok(None) };
+        let closure =
+            |it: &Closure| Ok((encode(&it.body)?, it.result.clone(), it.captures.clone()));
+        let closures = function.closures.iter().map(closure).collect::<Result<_>>()?;
+        Ok(Some(Self { binding: function.binding.clone(), closures }))
+    }
+
+    pub fn to_udf(self, decode: impl Fn(B) -> Result<Expr>) -> Result<ScalarUDF> {
+        let closure = |(body, result, captures)| {
+            Ok(Closure { body: decode(body)?, result, captures, planned: OnceLock::new() })
+        };
+        let closures = self.closures.into_iter().map(closure).collect::<Result<_>>()?;
+        Ok(HigherOrder::new(self.binding, closures)?.into())
+    }
 }
 
 #[derive(Debug)]
 struct Closure {
     /// Over columns named by `parameter_name` and `capture_name`.
     body: Expr,
-    result: Arrow,
+    result: DataType,
     /// The arguments of the call that the body uses.
     captures: Range<usize>,
     planned: OnceLock<Arc<dyn PhysicalExpr>>,
@@ -128,7 +145,7 @@ impl Closure {
         })?;
         let captures = args.len()..args.len() + captured.len();
         args.extend(captured);
-        let (body, result) = (guard_value(closed.data)?, lambda.data_type.to_arrow());
+        let (body, result) = (guard_value(closed.data)?, lambda.data_type);
         Ok(Self { body, result, captures, planned: OnceLock::new() })
     }
 }
@@ -180,6 +197,7 @@ impl<'a> Lambda<'a> {
     /// The body's value for each position of `parameters`, which belongs to that entry of `rows`.
     pub fn apply(&self, rows: &[usize], parameters: &[ArrayRef]) -> Result<ArrayRef> {
         let (mut results, mut start, mut bytes) = (Vec::new(), 0, 0);
+        let form = self.closure.result.to_arrow();
         while let Some(rest @ [first, ..]) = rows.get(start..rows.len().min(start + CHUNK_ELEMENTS))
         {
             let (weight, run) = (self.weights[*first], rest.iter().take_while(|row| *row == first));
@@ -202,7 +220,7 @@ impl<'a> Lambda<'a> {
             } else {
                 self.across_rows(&rest[..length], columns.collect())?
             };
-            let result = conform(&spread(result, length)?, &self.closure.result)?;
+            let result = conform(&spread(result, length)?, &form)?;
             bytes += written_bytes(&result);
             forget_constants();
             check_interrupt()?;
@@ -211,7 +229,7 @@ impl<'a> Lambda<'a> {
             start += length;
         }
         if results.is_empty() {
-            return Ok(new_empty_array(&self.closure.result));
+            return Ok(new_empty_array(&form));
         }
         Ok(concat(&results.iter().map(|result| result.as_ref()).collect_vec())?)
     }
@@ -293,6 +311,20 @@ struct HigherOrder {
 }
 
 impl HigherOrder {
+    fn new(binding: Binding, closures: Vec<Closure>) -> Result<Self> {
+        let bodies = || closures.iter().map(|closure| &closure.body);
+        let fails_itself = registry::find(binding.name).is_some_and(|it| (it.can_fail)(&binding));
+        let can_fail = fails_itself || bodies().any(crate::can_fail);
+        let volatility = if bodies().any(Expr::is_volatile) {
+            Volatility::Volatile
+        } else {
+            Volatility::Immutable
+        };
+        let captures: usize = closures.iter().map(|closure| closure.captures.len()).sum();
+        let signature = Signature::any(binding.args.len() + captures, volatility);
+        Ok(Self { kernel: super::kernel_of(binding.name)?, binding, closures, can_fail, signature })
+    }
+
     fn bodies(&self) -> impl Iterator<Item = (&Expr, &Range<usize>)> {
         self.closures.iter().map(|closure| (&closure.body, &closure.captures))
     }

@@ -42,7 +42,7 @@ fn resolve(call: Call) -> Result<Typed> {
         return call.into_args().map(|[array, _]| array);
     }
     let result = call.data_type(0).clone();
-    closure::apply(call, 1, result, by_comparator)
+    closure::apply(call, 1, result)
 }
 
 fn nulls_last(input: &Input) -> Result<ArrayRef> {
@@ -71,7 +71,7 @@ struct Merge {
 }
 
 /// A stable merge sort, in which each call of the comparator advances every merge of every row.
-fn by_comparator(input: &Input, lambdas: &[Lambda]) -> Result<ArrayRef> {
+pub(super) fn by_comparator(input: &Input, lambdas: &[Lambda]) -> Result<ArrayRef> {
     let entries = Entries::of(&input.array(0)?)?;
     let (elements, longest) = (entries.child(0)?, entries.longest());
     let mut order = (0..elements.len()).collect_vec();
