@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use crate::access::Gate;
 use crate::catalog::TableName;
+use crate::cluster::{Cluster, Link};
 use crate::execution::Executor;
 use crate::held::Memory;
 use crate::memory::Resources;
@@ -49,6 +50,11 @@ impl Engine {
             column_statistics: column_statistics::Cache::default(),
             names_in_creation: Mutex::default(),
         }))
+    }
+
+    /// From now on, plans that read at least `min_bytes` run there. Only the first call counts.
+    pub fn use_cluster(&self, cluster: Arc<dyn Cluster>, min_bytes: u64) {
+        self.executor.cluster.get_or_init(|| Link::new(cluster, min_bytes));
     }
 
     pub fn new_session(self: &Arc<Self>, identity: Arc<Identity>) -> Arc<Session> {

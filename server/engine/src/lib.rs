@@ -6,6 +6,7 @@
 mod access;
 mod cache;
 pub mod catalog;
+pub mod cluster;
 mod column_values;
 mod ddl;
 mod engine;

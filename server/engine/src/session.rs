@@ -103,9 +103,7 @@ impl Session {
         let mut resolver = Resolver::new(self)?;
         let relation = resolver.without_caches(|it| it.relation(plan))?;
         resolver.refuse_loans()?;
-        Ok(deltawire_delta::scan::input_files(
-            &self.engine.executor.plan(relation.into_plan()?).await?,
-        ))
+        self.engine.executor.input_files(relation.into_plan()?).await
     }
 
     /// Measure the observations once the output has been read.

@@ -7,9 +7,11 @@ use datafusion::physical_plan::ExecutionPlan;
 use deltawire_delta::scan::{FileCounts, file_counts};
 use parking_lot::Mutex;
 
+use crate::cluster::ClusterExec;
 use crate::execution::drawing;
 
 const MAX_PLAN_BYTES: usize = 16 << 10;
+const MAX_PLACEMENTS: usize = 8;
 
 tokio::task_local! {
     static TRACE: Arc<Trace>;
@@ -19,6 +21,7 @@ tokio::task_local! {
 #[derive(Default)]
 pub struct Trace {
     noted: Mutex<(String, FileCounts)>,
+    placements: Mutex<Vec<String>>,
     is_withheld: AtomicBool,
 }
 
@@ -32,6 +35,12 @@ impl Trace {
         self.noted.lock().0.clone()
     }
 
+    /// Where the plans run and why, if the server has a cluster.
+    pub fn placement(&self) -> Option<String> {
+        let placements = self.placements.lock();
+        (!placements.is_empty()).then(|| placements.join(" "))
+    }
+
     pub fn files(&self) -> FileCounts {
         self.noted.lock().1
     }
@@ -41,19 +50,34 @@ impl Trace {
         let _ = TRACE.try_with(|trace| trace.is_withheld.store(true, Ordering::Relaxed));
     }
 
-    pub(crate) fn note(plan: &Arc<dyn ExecutionPlan>) {
+    pub(crate) fn note_placement(placement: &str) {
+        let _ = TRACE.try_with(|trace| {
+            let mut placements = trace.placements.lock();
+            let is_new =
+                placements.len() < MAX_PLACEMENTS && !placements.iter().any(|it| it == placement);
+            if is_new && !trace.is_withheld.load(Ordering::Relaxed) {
+                placements.push(placement.to_owned());
+            }
+        });
+    }
+
+    pub(crate) fn note(plan: &Arc<dyn ExecutionPlan>, placement: Option<&str>) {
+        placement.into_iter().for_each(Self::note_placement);
         let _ = TRACE.try_with(|trace| {
             if trace.is_withheld.load(Ordering::Relaxed) {
                 return;
             }
             let room = MAX_PLAN_BYTES.saturating_sub(trace.noted.lock().0.len());
-            let (drawn, counts) = (drawing::physical_within(plan, room), file_counts(plan));
+            let drawn = drawing::physical_within(plan, room);
             let (plans, files) = &mut *trace.noted.lock();
             if room > 0 {
                 plans.extend([if plans.is_empty() { "" } else { "\n" }, &drawn]);
             }
-            files.read += counts.read;
-            files.skipped += counts.skipped;
+            let shipped = placement.into_iter().flat_map(|_| ClusterExec::plans_in(plan));
+            for counts in shipped.chain([plan]).map(file_counts) {
+                files.read += counts.read;
+                files.skipped += counts.skipped;
+            }
         });
     }
 }

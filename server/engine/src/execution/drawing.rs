@@ -10,6 +10,8 @@ use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext
 use deltawire_syntax::plan::{ExplainMode, Plan, TransformKind};
 use deltawire_types::{Result, quote_path};
 
+use crate::cluster::ClusterExec;
+
 /// The operators of a plan as it was sent, without their expressions.
 pub(crate) fn parsed(plan: &Plan) -> String {
     within(plan, usize::MAX, &parsed_node)
@@ -54,7 +56,9 @@ fn physical_node(
         Some(_) => "ShuffledHashJoin as ",
         None => "",
     };
-    (format!("{strategy}{}", line.one_line().to_string().trim_end()), plan.children())
+    let inputs =
+        plan.downcast_ref::<ClusterExec>().map_or_else(|| plan.children(), |it| vec![&it.plan]);
+    (format!("{strategy}{}", line.one_line().to_string().trim_end()), inputs)
 }
 
 /// Every plan ends by naming its columns by position. That is no work, and only over a join does it

@@ -25,14 +25,14 @@ use super::partitions::StepExec;
 const READ_AHEAD: usize = 8;
 
 #[derive(Debug)]
-struct InOrderExec {
+pub struct InOrderExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
 /// One partition with the rows of all. They come in order unless the partitions feed each other,
 /// as then an unread one would pile up or stall the rest.
-pub(super) fn gather(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+pub fn gather(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     if plan.output_partitioning().partition_count() == 1 {
         return Ok(plan);
     }

@@ -1,17 +1,19 @@
 //! Optimizing and running a resolved plan on DataFusion.
 
 mod bounded;
+pub(crate) mod counting;
 pub(crate) mod drawing;
 mod extremes;
-mod in_order;
+pub(crate) mod in_order;
 mod joins;
 mod limits;
 mod long_joins;
 mod partitions;
 pub(crate) mod recursion;
+mod spread;
 mod variant_parts;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 pub(crate) use bounded::RunLimit;
@@ -29,6 +31,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 pub(crate) use partitions::{Action, Scheme, Shuffle, Step, has_chosen_partitions};
 
+use crate::cluster::{ClusterExec, Link, Purpose};
 use crate::memory::{Batches, Resources};
 use crate::python;
 use crate::resolve::{Relation, has_fence};
@@ -58,6 +61,7 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     rules
 }
 
+type Physical = Arc<dyn ExecutionPlan>;
 type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// DataFusion's, of which one is mended and one replaced.
@@ -65,7 +69,7 @@ fn physical_rules() -> Vec<PhysicalRule> {
     let own = |rule: PhysicalRule| -> PhysicalRule {
         match rule.name() {
             "EnsureRequirements" => Arc::new(limits::AboveLimits(rule)),
-            "join_selection" => Arc::new(joins::side::BuildMarkedSides),
+            "join_selection" => Arc::new(joins::side::BuildMarkedSides { shares_memory: true }),
             _ => rule,
         }
     };
@@ -78,6 +82,7 @@ pub(crate) struct Executor {
     /// For plans with a fence: it lacks the rules that would write expressions out across one.
     fenced: SessionState,
     pub resources: Resources,
+    pub cluster: OnceLock<Link>,
 }
 
 impl Executor {
@@ -108,7 +113,7 @@ impl Executor {
             .with_optimizer_rules(logical.cloned().collect())
             .with_physical_optimizer_rules(physical.cloned().collect())
             .build();
-        Self { state, fenced, resources }
+        Self { state, fenced, resources, cluster: OnceLock::new() }
     }
 
     pub fn cores(&self) -> usize {
@@ -116,35 +121,67 @@ impl Executor {
     }
 
     pub fn task_context(&self) -> Arc<TaskContext> {
-        let progress = PROGRESS.try_with(Arc::clone).unwrap_or_default();
-        let config = self.state.config().clone().with_extension(progress);
+        self.task_counting_in(PROGRESS.try_with(Arc::clone).unwrap_or_default())
+    }
+
+    pub fn task_counting_in(&self, progress: Arc<Progress>) -> Arc<TaskContext> {
+        let mut config = self.state.config().clone().with_extension(progress);
+        if let Some(link) = self.cluster.get() {
+            config.set_extension(link.delegation());
+        }
         self.resources.task(config)
     }
 
     pub fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let plan = variant_parts::read_parts_in_scans(plan)?;
-        let plan = partitions::pin_dependent_rows(plan)?;
         let state = self.state_for(&plan)?;
-        let plan = python::around_optimizer(plan, |plan| {
-            Ok(joins::arrange(state.optimize(&plan)?, state)?)
-        })?;
-        deltawire_functions::guard_plan(plan)
+        optimize(plan, state)
     }
 
     fn state_for(&self, plan: &LogicalPlan) -> Result<&SessionState> {
         Ok(if has_fence(plan)? { &self.fenced } else { &self.state })
     }
 
-    pub async fn plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    pub async fn plan(&self, plan: LogicalPlan) -> Result<Physical> {
+        Ok(self.plan_for(plan, Purpose::Read).await?.0)
+    }
+
+    /// For the input of `write_files`.
+    pub async fn plan_write(&self, plan: LogicalPlan) -> Result<Physical> {
+        Ok(self.plan_for(plan, Purpose::Write).await?.0)
+    }
+
+    /// Also says where it will run and why, if the server has a cluster.
+    pub async fn plan_for(
+        &self,
+        plan: LogicalPlan,
+        purpose: Purpose,
+    ) -> Result<(Physical, Option<String>)> {
         let state = self.state_for(&plan)?;
-        let physical =
-            state.query_planner().create_physical_plan(&self.optimize(plan)?, state).await?;
-        let physical = in_order::limit_in_order(joins::semi::drop_repeated_keys(physical)?)?;
-        let physical = joins::key_filters::attach(physical)?;
-        let physical =
-            partitions::take_turns(partitions::scope_volatile_nodes(physical)?, self.cores());
-        crate::Trace::note(&physical);
-        bounded::bound(physical)
+        let (physical, placement) = match self.cluster.get() {
+            Some(link) => {
+                let (physical, placement) =
+                    Box::pin(spread::plan(link, plan, state, purpose)).await?;
+                (physical, Some(placement))
+            }
+            None => (physical(plan, state).await?, None),
+        };
+        let mut physical = partitions::scope_volatile_nodes(joins::key_filters::attach(physical)?)?;
+        if ClusterExec::behind(&physical).is_none() {
+            physical = partitions::take_turns(physical, self.cores());
+        }
+        crate::Trace::note(&physical, placement.as_deref());
+        Ok((bounded::bound(physical)?, placement))
+    }
+
+    /// The files that the plan's scans would read, as URIs.
+    pub async fn input_files(&self, plan: LogicalPlan) -> Result<Vec<String>> {
+        let state = self.state_for(&plan)?;
+        Ok(deltawire_delta::scan::input_files(&physical(plan, state).await?))
+    }
+
+    /// Whether a write that reads this much is for several of the cluster's tasks.
+    pub fn spreads_write(&self, bytes: u64) -> bool {
+        self.cluster.get().is_some_and(|link| link.spreads_write(bytes))
     }
 
     /// The rows of a plan whose fields need have no Spark type.
@@ -163,4 +200,24 @@ impl Executor {
         });
         Ok(Output { schema, batches: batches.boxed() })
     }
+}
+
+fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let plan = variant_parts::read_parts_in_scans(plan)?;
+    let plan = partitions::pin_dependent_rows(plan)?;
+    let plan =
+        python::around_optimizer(plan, |plan| Ok(joins::arrange(state.optimize(&plan)?, state)?))?;
+    deltawire_functions::guard_plan(plan)
+}
+
+/// The plan before the passes that tie it to the process that runs it.
+async fn physical(plan: LogicalPlan, state: &SessionState) -> Result<Physical> {
+    let plan = optimize(plan, state)?;
+    let physical = state.query_planner().create_physical_plan(&plan, state).await?;
+    Ok(in_order::limit_in_order(joins::semi::drop_repeated_keys(physical)?)?)
+}
+
+/// Those passes, for a part of a plan that a worker was sent.
+pub(crate) fn ready_for_worker(plan: Physical) -> Result<Physical> {
+    bounded::bound(joins::key_filters::attach(plan)?)
 }

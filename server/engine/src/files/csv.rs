@@ -14,7 +14,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
 
-use super::Env;
+use super::TextRecipe;
 use super::errors::check_columns;
 use super::lines::{Head, Lines, TextFile};
 use super::scan::{self, Detection};
@@ -45,23 +45,22 @@ struct CsvScan {
 
 /// The columns inside the files, and the way to read them.
 pub async fn open(
-    env: &Env,
+    recipe: &TextRecipe,
     store: &Store,
     files: &[ScanFile],
-    declared: Option<StructType>,
-    options: &Options,
 ) -> Result<(StructType, Arc<dyn TextFormat>)> {
-    let csv = Csv::new(&env.context.time_zone, options)?;
+    let (options, declared) = (&recipe.options(), recipe.declared.clone());
+    let csv = Csv::new(&recipe.zone, options)?;
     let skipped = options.get("skipRows").unwrap_or("0");
     let skipped_lines =
         skipped.parse().map_err(|_| invalid_option("skipRows", skipped, "a number of lines"))?;
-    let mut lines = Lines::new(options, env.detects())?;
+    let mut lines = Lines::new(options, recipe.detects)?;
     lines.is_indivisible = csv.dialect.multi_line || skipped_lines > 0;
-    let detects = env.detects() && (csv.header || declared.is_some());
+    let detects = recipe.detects && (csv.header || declared.is_some());
     let detection = Detection::new(detects, options, declared.as_ref());
     let options = options.clone();
     let format = Arc::new(CsvFiles { csv, lines, options, declared, detection, skipped_lines });
-    let schema = match &format.declared {
+    let schema = match recipe.found.as_ref().or(format.declared.as_ref()) {
         Some(schema) => schema.clone(),
         None => format.infer(store, files).await?,
     };

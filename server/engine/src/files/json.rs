@@ -7,11 +7,11 @@ use arrow::array::RecordBatch;
 use deltawire_delta::scan::{ScanFile, TextFormat, damaged};
 use deltawire_functions::records::{JsonParser, JsonRecord, Shape, Target, malformed_record};
 use deltawire_storage::Store;
-use deltawire_types::{Error, Options, Result, StructType};
+use deltawire_types::{Error, Result, StructType};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
-use super::Env;
+use super::TextRecipe;
 use super::errors::check_columns;
 use super::lines::{Head, Lines, TextFile};
 use super::scan::{self, Detection};
@@ -37,22 +37,21 @@ struct JsonScan {
 
 /// The columns inside the files, and the way to read them.
 pub async fn open(
-    env: &Env,
+    recipe: &TextRecipe,
     store: &Store,
     files: &[ScanFile],
-    declared: Option<StructType>,
-    options: &Options,
 ) -> Result<(StructType, Arc<dyn TextFormat>)> {
-    let mut parser = JsonParser::new(&env.context.time_zone, options)?;
+    let (options, declared) = (&recipe.options(), recipe.declared.clone());
+    let mut parser = JsonParser::new(&recipe.zone, options)?;
     parser.keeps_text = true;
     let multi_line = options.flag("multiLine")?;
-    let mut lines = Lines::new(options, env.detects() || multi_line == Some(true))?;
+    let mut lines = Lines::new(options, recipe.detects || multi_line == Some(true))?;
     lines.is_indivisible = multi_line == Some(true);
-    let detection = Detection::new(env.detects(), options, declared.as_ref());
+    let detection = Detection::new(recipe.detects, options, declared.as_ref());
     let may_detect_multi_line = multi_line.is_none() && options.get("lineSep").is_none();
     let respells = detection.of_values && declared.is_some();
     let format = Arc::new(JsonFiles { parser, lines, detection, may_detect_multi_line });
-    let schema = match declared.or_else(|| format.parser.fixed_schema()) {
+    let schema = match recipe.found.clone().or(declared).or_else(|| format.parser.fixed_schema()) {
         Some(schema) => schema,
         None => format.infer(store, files).await?,
     };

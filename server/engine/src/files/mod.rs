@@ -15,6 +15,7 @@ mod lines;
 pub(crate) mod listing;
 mod parquet;
 mod partitions;
+mod recipe;
 mod scan;
 mod sink;
 mod text;
@@ -31,6 +32,8 @@ use deltawire_storage::Store;
 use deltawire_types::{DataType, Error, Options, Result, StructField, StructType};
 pub(crate) use errors::check_columns;
 use partitions::PartitionIndex;
+pub use recipe::TextRecipe;
+use serde::{Deserialize, Serialize};
 pub use sink::{Sink, write};
 
 /// Off, files are read as literally as Spark reads them.
@@ -75,7 +78,7 @@ const FILE_DEFAULTS: [(&str, &str); 6] = [
     ("partitionOverwriteMode", "spark.sql.sources.partitionOverwriteMode"),
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Kind {
     Parquet,
     Csv,
@@ -210,23 +213,17 @@ impl Kind {
         declared: Option<StructType>,
         options: &Options,
     ) -> Result<(StructType, Format)> {
-        let text = |(schema, format)| (schema, Format::Text(format));
-        Ok(match self {
-            Self::Parquet => {
-                let merges = options.flag("mergeSchema")?.unwrap_or(false);
-                let schema = match declared {
-                    Some(schema) => schema,
-                    None => as_read(&parquet::schema(store, files, merges).await?),
-                };
-                errors::check_columns(self.name(), &schema, |t| *t == DataType::CalendarInterval)?;
-                parquet::count_rows(store, files).await;
-                (schema, Format::Parquet)
-            }
-            Self::Csv => text(csv::open(env, store, files, declared, options).await?),
-            Self::Json => text(json::open(env, store, files, declared, options).await?),
-            Self::Text => text(text::open(env, declared, options)?),
-            Self::Binary => text(binary::open(declared)?),
-        })
+        if self != Self::Parquet {
+            return TextRecipe::new(self, env, declared, options).open(store, files).await;
+        }
+        let merges = options.flag("mergeSchema")?.unwrap_or(false);
+        let schema = match declared {
+            Some(schema) => schema,
+            None => as_read(&parquet::schema(store, files, merges).await?),
+        };
+        errors::check_columns(self.name(), &schema, |t| *t == DataType::CalendarInterval)?;
+        parquet::count_rows(store, files).await;
+        Ok((schema, Format::Parquet))
     }
 }
 

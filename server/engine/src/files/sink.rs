@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use deltawire_delta::ColumnMapping;
-use deltawire_delta::write::{Codec, Encoding, WriteSpec, write_empty_file, write_files};
+use deltawire_delta::write::{Codec, Encoding, WriteSpec, write_empty_file, write_files_here};
 use deltawire_functions::records::{Lacking, invalid_option, refuse};
 use deltawire_storage::{Location, Store};
 use deltawire_syntax::plan::SaveMode;
@@ -59,7 +59,7 @@ pub async fn write(
     }
     let keeps_partitions = crate::execution::has_chosen_partitions(&input);
     let mut adds =
-        write_files(WriteSpec { keeps_partitions, ..spec.clone() }, input, context).await?;
+        write_files_here(WriteSpec { keeps_partitions, ..spec.clone() }, input, context).await?;
     if adds.is_empty() && !is_partitioned {
         adds.push(write_empty_file(spec).await?);
     }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use deltawire_delta::scan::{ScanFile, TextFormat, batch_of};
 use deltawire_storage::Store;
-use deltawire_types::{DataType, Error, Options, Result, StructField, StructType};
+use deltawire_types::{DataType, Error, Result, StructField, StructType};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt};
 
-use super::Env;
+use super::TextRecipe;
 use super::errors::check_columns;
 use super::lines::Lines;
 
@@ -22,16 +22,13 @@ struct TextScan {
 }
 
 /// The column inside the files, and the way to read it.
-pub fn open(
-    env: &Env,
-    declared: Option<StructType>,
-    options: &Options,
-) -> Result<(StructType, Arc<dyn TextFormat>)> {
+pub fn open(recipe: &TextRecipe) -> Result<(StructType, Arc<dyn TextFormat>)> {
+    let (options, declared) = (&recipe.options(), recipe.declared.clone());
     let usual = || [StructField::new("value", DataType::String, true)].into_iter().collect();
     let schema = declared.unwrap_or_else(usual);
     check_schema(&schema)?;
     let is_whole = options.flag("wholetext")?.unwrap_or(false);
-    let mut lines = Lines::new(options, env.detects())?;
+    let mut lines = Lines::new(options, recipe.detects)?;
     (lines.is_indivisible, lines.keeps_mark) = (is_whole, is_whole);
     Ok((schema.clone(), Arc::new(TextScan { lines, schema, is_whole })))
 }

@@ -11,7 +11,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility,
+    ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
 use deltawire_types::Error;
 
@@ -23,7 +23,20 @@ const MAX_INLINED_SIZE: usize = 250;
 
 /// Gives its first argument, and claims to be volatile, as the optimizer copies nothing that is.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Fence(Signature);
+pub(crate) struct Fence(Signature);
+
+impl Fence {
+    pub fn udf(arguments: usize, is_volatile: bool) -> ScalarUDF {
+        let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Immutable };
+        Self(Signature::any(arguments, volatility)).into()
+    }
+
+    /// What it was made from.
+    pub fn form(&self) -> Option<(usize, bool)> {
+        let TypeSignature::Any(arguments) = self.0.type_signature else { return None };
+        Some((arguments, self.0.volatility == Volatility::Volatile))
+    }
+}
 
 impl Resolver {
     /// If not, it notes the size of `definition`, which is to be computed as `field`.
@@ -50,7 +63,7 @@ pub(super) fn fence_columns(
     if large.is_empty() {
         return Ok(plan);
     }
-    let fence = ScalarUDF::new_from_impl(Fence(Signature::any(2, Volatility::Volatile)));
+    let fence = Fence::udf(2, true);
     let fields = plan.schema().columns().into_iter().map(|column| {
         let value = Expr::Column(column.clone());
         if large.contains(&column) {
@@ -63,12 +76,12 @@ pub(super) fn fence_columns(
 }
 
 pub(super) fn fence(value: Expr) -> Expr {
-    ScalarUDF::new_from_impl(Fence(Signature::any(1, Volatility::Volatile))).call(vec![value])
+    Fence::udf(1, true).call(vec![value])
 }
 
 /// The same value, but not as a column that the optimizer knows things about.
 pub(super) fn opaque(value: Expr) -> Expr {
-    ScalarUDF::new_from_impl(Fence(Signature::any(1, Volatility::Immutable))).call(vec![value])
+    Fence::udf(1, false).call(vec![value])
 }
 
 pub(crate) fn has_fence(plan: &LogicalPlan) -> Result<bool> {

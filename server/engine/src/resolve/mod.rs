@@ -62,7 +62,7 @@ use deltawire_delta::{AsOf, Snapshot};
 use deltawire_functions::Context;
 use deltawire_syntax::plan::{Command, Plan};
 use deltawire_types::{Error, Result};
-pub(crate) use fence::has_fence;
+pub(crate) use fence::{Fence, has_fence};
 pub(crate) use join::join_on;
 pub(crate) use named::Parameters;
 pub(crate) use relation::{Column, Namespace, Relation};

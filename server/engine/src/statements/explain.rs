@@ -3,6 +3,7 @@
 use deltawire_syntax::plan::{ExplainMode, Plan};
 use deltawire_types::{DataType, Result, StructField};
 
+use crate::cluster::Purpose;
 use crate::execution::drawing;
 use crate::resolve::Resolver;
 use crate::rows::Rows;
@@ -27,7 +28,7 @@ pub(crate) async fn text(
     resolver.refuse_loans()?;
     resolver.streams.open_all();
     let executor = resolver.executor();
-    let physical = executor.plan(resolved.clone()).await?;
+    let (physical, placement) = executor.plan_for(resolved.clone(), Purpose::Read).await?;
     let mut text = String::new();
     if mode == ExplainMode::Extended {
         text += &format!("== Parsed Logical Plan ==\n{}\n", drawing::parsed(plan));
@@ -41,5 +42,6 @@ pub(crate) async fn text(
         }
         text += "\n";
     }
-    Ok(format!("{text}== Physical Plan ==\n{}", drawing::physical(&physical, mode)))
+    text += &format!("== Physical Plan ==\n{}", drawing::physical(&physical, mode));
+    Ok(text + &placement.map(|it| format!("\n== Placement ==\n{it}\n")).unwrap_or_default())
 }

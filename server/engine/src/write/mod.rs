@@ -30,7 +30,7 @@ use deltawire_types::{Error, Result, StructField};
 pub(crate) use load::{STREAMING_UPDATE, load};
 pub(crate) use options::{WriteOptions, default_properties, illegal_option};
 pub(crate) use overwrite::{Condition, Replaced};
-pub(crate) use reshape::fields_by_name;
+pub(crate) use reshape::{Reshape, fields_by_name};
 pub(crate) use rules::{declared_type, missing_required_column};
 
 use crate::resolve::{Relation, Resolver};
@@ -72,7 +72,7 @@ async fn write_checked_rows(
     if !ids.is_empty() {
         spec = spec.keeping_row_ids(table);
     }
-    let plan = resolver.executor().plan(row_ids::append(rows, ids).into_plan()?).await?;
+    let plan = resolver.executor().plan_write(row_ids::append(rows, ids).into_plan()?).await?;
     let Some(size) = options.optimized_file_size(table.properties()) else {
         spec.keeps_partitions = crate::execution::has_chosen_partitions(&plan);
         return write_files(spec, plan, context).await;

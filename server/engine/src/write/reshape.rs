@@ -17,8 +17,7 @@ pub(crate) fn fields_by_name(value: Typed, target: &DataType) -> Typed {
     if shape.to_arrow() == value.data_type.to_arrow() {
         return value;
     }
-    let signature = Signature::any(1, Volatility::Immutable);
-    let function = ScalarUDF::from(Reshape { shape: shape.to_arrow(), signature });
+    let function = Reshape::udf(shape.clone());
     Typed::new(function.call(vec![value.expr]), shape, value.nullable)
 }
 
@@ -45,9 +44,17 @@ fn shape(source: &DataType, target: &DataType) -> DataType {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Reshape {
+pub(crate) struct Reshape {
+    pub target: DataType,
     shape: Arrow,
     signature: Signature,
+}
+
+impl Reshape {
+    pub fn udf(target: DataType) -> ScalarUDF {
+        let signature = Signature::any(1, Volatility::Immutable);
+        Self { shape: target.to_arrow(), target, signature }.into()
+    }
 }
 
 impl ScalarUDFImpl for Reshape {

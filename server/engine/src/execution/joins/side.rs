@@ -24,6 +24,8 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use deltawire_types::Error;
 
+use crate::cluster::tracks_matches;
+
 /// One core builds a table of this many rows sooner than all could shuffle both sides.
 const ALWAYS_SHARED_ROWS: f64 = 2e6;
 const GUESSED_VARIABLE_BYTES: usize = 24;
@@ -120,7 +122,14 @@ pub(in crate::execution) fn plan_mark(
 
 /// Puts each marked side on the left, which is the one that DataFusion builds, and drops the marks.
 #[derive(Debug)]
-pub(in crate::execution) struct BuildMarkedSides;
+pub(in crate::execution) struct BuildMarkedSides {
+    /// Whether partitions can tell each other which rows of a shared table they have matched.
+    pub shares_memory: bool,
+}
+
+impl BuildMarkedSides {
+    pub const NAME: &str = "build_marked_sides";
+}
 
 impl PhysicalOptimizerRule for BuildMarkedSides {
     fn optimize(
@@ -136,9 +145,13 @@ impl PhysicalOptimizerRule for BuildMarkedSides {
                 },
                 _ => return Ok(Transformed::no(node)),
             };
-            let mode =
-                if is_shared { PartitionMode::CollectLeft } else { PartitionMode::Partitioned };
             Ok(Transformed::yes(if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+                let kind = if swaps { join.join_type().swap() } else { *join.join_type() };
+                let may_share = self.shares_memory || join.null_aware || !tracks_matches(kind);
+                let mode = match is_shared && may_share {
+                    true => PartitionMode::CollectLeft,
+                    false => PartitionMode::Partitioned,
+                };
                 match swaps {
                     true => join.swap_inputs(mode)?,
                     false => join.builder().with_partition_mode(mode).build_exec()?,
@@ -161,7 +174,7 @@ impl PhysicalOptimizerRule for BuildMarkedSides {
     }
 
     fn name(&self) -> &str {
-        "build_marked_sides"
+        Self::NAME
     }
 
     fn schema_check(&self) -> bool {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType as Arrow;
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlanBuilder, Volatility, create_udf};
+use datafusion::logical_expr::LogicalPlanBuilder;
 use deltawire_delta::Snapshot;
 use deltawire_delta::actions::Add;
 use deltawire_delta::scan::{FileTable, Hidden, ScanSpec};
@@ -13,8 +12,8 @@ use deltawire_syntax::plan::{self as syntax, Name};
 use deltawire_types::{DataType, Result};
 
 use super::Job;
-use super::curve::Curve;
 use super::memory::spilling_context;
+use super::position::{CurvePosition, Shape};
 use super::ranks::Sample;
 use crate::resolve::{Relation, Resolver};
 use crate::write;
@@ -38,7 +37,7 @@ pub(super) async fn rewrite(
     job: &Job,
     files: &[Add],
     columns: &[Name],
-    curve: Arc<dyn Curve>,
+    shape: Shape,
     target_size: u64,
 ) -> Result<Written> {
     let rows = scan(resolver, &job.snapshot, files)?;
@@ -53,13 +52,15 @@ pub(super) async fn rewrite(
 
     // Along one column every curve is that column's order, which is finer than its ranks.
     if keys.len() > 1 {
-        keys = vec![("position".to_owned(), position(keys, sample, curve))];
+        keys = vec![("position".to_owned(), position(keys, sample, shape))];
     }
     let (plan, key) = resolver.extend(rows.plan, keys)?;
     let sorted =
         LogicalPlanBuilder::from(plan).sort(key.iter().map(|key| key.expr().sort(true, true)))?;
-    let plan =
-        resolver.executor().plan(Relation { plan: sorted.build()?, ..rows }.into_plan()?).await?;
+    let plan = resolver
+        .executor()
+        .plan_write(Relation { plan: sorted.build()?, ..rows }.into_plan()?)
+        .await?;
 
     let bytes = files.iter().map(|file| file.size.unsigned_abs()).fold(0, u64::saturating_add);
     let file_count = usize::try_from(bytes / target_size.max(1)).unwrap_or(usize::MAX).max(1);
@@ -68,14 +69,7 @@ pub(super) async fn rewrite(
     Ok(Written::new(&job.spec.store, write_files(spec, plan, spilling_context(resolver)?).await?))
 }
 
-fn position(keys: Vec<(String, Typed)>, sample: Sample, curve: Arc<dyn Curve>) -> Typed {
-    let (inputs, types): (Vec<Expr>, _) =
-        keys.into_iter().map(|(_, key)| (key.expr, key.data_type.to_arrow())).unzip();
-    let locate = move |values: &[ColumnarValue]| {
-        let columns = ColumnarValue::values_to_arrays(values)?;
-        Ok(ColumnarValue::Array(sample.positions(&*curve, &columns)?))
-    };
-    let position =
-        create_udf("curve_position", types, Arrow::UInt64, Volatility::Immutable, Arc::new(locate));
-    Typed::new(position.call(inputs), DataType::Long, false)
+fn position(keys: Vec<(String, Typed)>, sample: Sample, shape: Shape) -> Typed {
+    let inputs = keys.into_iter().map(|(_, key)| key.expr).collect();
+    Typed::new(CurvePosition::udf(sample, shape).call(inputs), DataType::Long, false)
 }

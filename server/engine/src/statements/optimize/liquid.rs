@@ -1,7 +1,5 @@
 //! `OPTIMIZE` of a clustered table: lays out on a Hilbert curve what is in no finished cube.
 
-use std::sync::Arc;
-
 use deltawire_delta::Snapshot;
 use deltawire_delta::actions::Add;
 use deltawire_delta::clustering::{Cube, CubeSizes, Key, Layout};
@@ -10,7 +8,7 @@ use deltawire_syntax::plan::{Expr, Name};
 use deltawire_types::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
-use super::curve::Hilbert;
+use super::position::Shape;
 use super::{Job, Report, cluster, in_arrival_order};
 use crate::Settings;
 use crate::resolve::Resolver;
@@ -100,8 +98,7 @@ pub(super) async fn lay_out(
         pack(files, target.max(settings.size(MIN_CUBE_SIZE)?.unwrap_or(DEFAULT_MIN_CUBE_SIZE)));
     let mut written = Vec::new();
     for bin in &bins {
-        let files =
-            cluster::rewrite(resolver, job, bin, keys, Arc::new(Hilbert), file_size).await?;
+        let files = cluster::rewrite(resolver, job, bin, keys, Shape::Hilbert, file_size).await?;
         written.push(marked(job, files, Some(Cube::new(keys))));
     }
     job.stage(bins, written, report)

@@ -7,6 +7,7 @@ mod cluster;
 mod curve;
 mod liquid;
 mod memory;
+mod position;
 mod ranks;
 mod report;
 mod zorder;
@@ -22,6 +23,7 @@ use deltawire_delta::{Operation, Snapshot, Table, Transaction};
 use deltawire_syntax::plan::{Expr, Name, TableRef};
 use deltawire_types::{Error, Options, Result};
 use itertools::Itertools;
+pub(crate) use position::{CurvePosition, PortablePosition};
 pub(super) use report::COLUMNS;
 use serde_json::json;
 
@@ -80,7 +82,7 @@ pub(super) async fn optimize(
         let (bins, mut written) = (pack(files, u64::MAX), Vec::new());
         for bin in &bins {
             written.push(
-                cluster::rewrite(resolver, &job, bin, zorder_by, Arc::new(curve::ZOrder), target)
+                cluster::rewrite(resolver, &job, bin, zorder_by, position::Shape::ZOrder, target)
                     .await?,
             );
         }

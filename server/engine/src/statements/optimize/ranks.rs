@@ -8,9 +8,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, UInt32Array, UInt64Array};
 use arrow::compute::take;
 use arrow::row::{RowConverter, SortField};
-use deltawire_types::{Result, StructField};
+use deltawire_types::{DataType, Result, StructField};
 use futures::TryStreamExt;
 use itertools::Itertools;
+use serde_bytes::ByteBuf;
 
 use super::curve::Curve;
 use crate::execution::Output;
@@ -20,13 +21,16 @@ const SAMPLE_ROWS: usize = 1 << 15;
 /// Statistics hold only the start of a long value, so the rest cannot help to skip files.
 const KEY_BYTES: usize = 256;
 
+#[derive(Debug)]
 pub(super) struct Sample {
     axes: Vec<Axis>,
+    types: Vec<DataType>,
     /// All rows, sampled or not.
     pub row_count: usize,
 }
 
 /// The distinct values in a sample of one column, ascending, as bytes that sort as they do.
+#[derive(Debug)]
 struct Axis {
     converter: RowConverter,
     values: Vec<Box<[u8]>>,
@@ -58,7 +62,29 @@ impl Sample {
                 samples.iter_mut().for_each(|(_, sample)| sample.retain(|_| rand::random()));
             }
         }
-        Ok(Self { axes: samples.into_iter().map(Axis::new).collect(), row_count })
+        let types = columns.schema.iter().map(|field| field.data_type.clone()).collect();
+        Ok(Self { axes: samples.into_iter().map(Axis::new).collect(), types, row_count })
+    }
+
+    /// Each column's type and sampled values.
+    pub fn columns(&self) -> Vec<(DataType, Vec<ByteBuf>)> {
+        let values = |axis: &Axis| {
+            let counts = axis.below.iter().tuple_windows().map(|(before, after)| after - before);
+            let counted = axis.values.iter().zip(counts);
+            counted.flat_map(|(it, count)| vec![ByteBuf::from(it.to_vec()); count]).collect()
+        };
+        self.types.iter().cloned().zip(self.axes.iter().map(values)).collect()
+    }
+
+    pub fn from_columns(columns: Vec<(DataType, Vec<ByteBuf>)>, row_count: usize) -> Result<Self> {
+        let (mut axes, mut types) = (Vec::new(), Vec::new());
+        for (data_type, values) in columns {
+            let converter = RowConverter::new(vec![SortField::new(data_type.to_arrow())])?;
+            let values = values.into_iter().map(|value| value.into_vec().into()).collect();
+            axes.push(Axis::new((converter, values)));
+            types.push(data_type);
+        }
+        Ok(Self { axes, types, row_count })
     }
 
     pub fn positions(&self, curve: &dyn Curve, columns: &[ArrayRef]) -> Result<ArrayRef> {

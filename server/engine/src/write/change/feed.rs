@@ -41,7 +41,7 @@ impl Change<'_> {
         spec.folder_zone = Some(self.target.zone);
         spec.stats_columns.clear();
         let executor = self.resolver.executor();
-        let plan = executor.plan(rows.into_plan()?).await?;
+        let plan = executor.plan_write(rows.into_plan()?).await?;
         let files = write_files(spec, plan, executor.task_context()).await?;
 
         self.tally.change_files += files.len() as u64;

@@ -131,7 +131,7 @@ impl<'a> Change<'a> {
         address: Option<[Column; 2]>,
     ) -> Result<()> {
         self.tally.removed_rows += found.rows();
-        let mut parts = Vec::new();
+        let (mut parts, mut is_spread) = (Vec::new(), false);
         if self.uses_vectors() {
             self.mark(found).await?;
         } else if found.rows() > 0 {
@@ -140,7 +140,12 @@ impl<'a> Change<'a> {
                 self.tally.copied_rows += live.saturating_sub(rows.len());
             }
             self.remove_whole(found.0.iter().map(|(file, _)| file.clone()).collect())?;
-            let rest = self.patch_large_files(found, &mut new, address).await?;
+            let sizes = found.0.iter().map(|(file, _)| file.size.unsigned_abs());
+            is_spread = self.resolver.executor().spreads_write(sizes.fold(0, u64::saturating_add));
+            let rest = match is_spread {
+                true => found,
+                false => self.patch_large_files(found, &mut new, address).await?,
+            };
             if rest.rows() > 0 {
                 let kept = self.target.masked(&rest, RowMask::Except)?;
                 parts.push(row_ids::append(kept, self.target.row_columns()));
@@ -151,8 +156,11 @@ impl<'a> Change<'a> {
             let ids = row_ids::of(&table, &rows);
             Ok(row_ids::append(in_table_form(self.resolver, &table, rows)?, ids))
         });
-        let parts = parts.collect::<Result<_>>()?;
-        if let Some(rows) = union(self.resolver, parts)? {
+        let parts: Vec<_> = parts.collect::<Result<_>>()?;
+        // New rows that must stay in the server should not keep the copying there too.
+        let writes =
+            if is_spread { parts } else { union(self.resolver, parts)?.into_iter().collect() };
+        for rows in writes {
             let files = write_rows(self.resolver, self.transaction, rows, self.options).await?;
             self.add(files);
         }
