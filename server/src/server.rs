@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use deltawire_cluster::Link;
 use deltawire_engine::Engine;
 use deltawire_proto::spark::connect::spark_connect_service_server::SparkConnectServiceServer;
 use deltawire_syntax::connect::MAX_PLAN_BYTES;
@@ -127,10 +128,15 @@ impl Server {
         queries: &Handle,
     ) -> Result<Self> {
         let (authenticator, activity) = (Authenticator::new(config)?, Activity::new(config)?);
+        let link = config.cluster.as_ref().map(|url| Link::new(url, config.cluster_keys.load()?));
+        let link = link.transpose().map_err(|cause| cause.to_string())?;
         let (options, warehouse) = (config.engine_options(), &config.warehouse);
         let engine = queries.spawn(async move { Engine::open(&options).await }).await?;
         let engine =
             engine.map_err(|cause| format!("cannot open the warehouse {warehouse}: {cause}"))?;
+        if let Some(link) = link {
+            engine.use_cluster(Arc::new(link), config.cluster_min_bytes);
+        }
         let shared = Arc::new(Shared {
             authenticator,
             sessions: Sessions::new(Arc::clone(&engine), config),

@@ -152,6 +152,7 @@ impl Record {
 
     pub fn in_full(&self) -> Value {
         let mut json = self.to_json(usize::MAX);
+        json["placement"] = json!(self.trace.placement());
         let state = self.state.lock();
         json["message"] = json!(state.error.as_ref().map(|(_, message)| message));
         // A plan shows constants without the names that would mark them as secret.

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cluster;
 mod demo;
 mod embedded;
 mod failure;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use tracing_subscriber::EnvFilter;
 
 use self::failure::{Cause, Failure};
-use crate::config::{Config, DEFAULT_WAREHOUSE, LogFormat};
+use crate::config::{Config, DEFAULT_WAREHOUSE, LogFormat, SchedulerConfig, WorkerConfig};
 use crate::server::Runtimes;
 
 #[derive(clap::Parser)]
@@ -31,6 +32,10 @@ pub enum Command {
     Demo(demo::Options),
     /// Make, list and revoke the tokens that users connect with
     Token(token::Options),
+    /// Hand the work of servers to the workers of a cluster
+    Scheduler(SchedulerConfig),
+    /// Run a scheduler's tasks
+    Worker(WorkerConfig),
 }
 
 impl Command {
@@ -39,10 +44,10 @@ impl Command {
     }
 
     fn try_run(self) -> Result<(), Failure> {
+        let misused = |cause| Failure::new(Cause::Usage, cause);
         match &self {
             Self::Serve(flags) => {
-                let config =
-                    flags.with_file().map_err(|cause| Failure::new(Cause::Usage, cause))?;
+                let config = flags.with_file().map_err(misused)?;
                 with_runtimes("warn,deltawire=info", config.log_format, |runtimes| {
                     let serving = serve::run(&config, runtimes.queries.handle());
                     runtimes.network.block_on(serving).map_err(Failure::other)
@@ -55,6 +60,20 @@ impl Command {
                 with_runtimes("warn", LogFormat::Text, |it| demo::run(options, it))
             }
             Self::Token(options) => token::run(options).map_err(Failure::other),
+            Self::Scheduler(flags) => {
+                let config = flags.with_file().map_err(misused)?;
+                with_runtimes(cluster::LOG_FILTER, config.log_format, |runtimes| {
+                    let serving = cluster::schedule(&config, runtimes.queries.handle());
+                    runtimes.network.block_on(serving).map_err(Failure::other)
+                })
+            }
+            Self::Worker(flags) => {
+                let config = flags.with_file().map_err(misused)?;
+                with_runtimes(cluster::LOG_FILTER, config.log_format, |runtimes| {
+                    let serving = cluster::work(&config, runtimes.queries.handle());
+                    runtimes.network.block_on(serving).map_err(Failure::other)
+                })
+            }
         }
     }
 }

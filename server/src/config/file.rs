@@ -4,30 +4,41 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::{CommandFactory, Parser};
+use clap::{Command, Parser};
 use toml::{Table, Value};
 
-use super::Config;
 use crate::server::Result;
 
 const VERSION: i64 = 1;
 
-pub fn load(path: &Path, command_line: impl Iterator<Item = OsString>) -> Result<Config> {
+type Storage = BTreeMap<String, String>;
+
+/// The file's values under those of the command line, and its `[storage]` table.
+pub fn under_command_line<Flags: Parser>(path: &Path) -> Result<(Flags, Storage)> {
+    // The names of the program and of its command come first.
+    load(path, std::env::args_os().skip(2))
+        .map_err(|cause| format!("cannot use {}: {cause}", path.display()).into())
+}
+
+fn load<Flags: Parser>(
+    path: &Path,
+    command_line: impl Iterator<Item = OsString>,
+) -> Result<(Flags, Storage)> {
     let mut table = parse(&std::fs::read_to_string(path)?)?;
     if table.remove("version").is_some_and(|version| version.as_integer() != Some(VERSION)) {
         return Err(format!("this build reads only version {VERSION} of the file").into());
     }
     let storage = table.remove("storage").map(storage).transpose()?.unwrap_or_default();
-    let mut arguments = vec![OsString::from("serve")];
+    let (command, mut arguments) = (Flags::command(), vec![OsString::from("deltawire")]);
     for (key, value) in &table {
-        arguments.extend(flag(key, value)?.map(OsString::from));
+        arguments.extend(flag(&command, key, value)?.map(OsString::from));
     }
-    let config = Config::try_parse_from(arguments.into_iter().chain(command_line));
+    let config = Flags::try_parse_from(arguments.into_iter().chain(command_line));
     let config = config.map_err(|error| {
         let text = error.to_string();
         text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
     })?;
-    Ok(Config { storage, ..config })
+    Ok((config, storage))
 }
 
 /// The library's own message quotes the line, which may hold a secret.
@@ -38,8 +49,7 @@ fn parse(text: &str) -> Result<Table> {
     })
 }
 
-fn flag(key: &str, value: &Value) -> Result<Option<String>> {
-    let command = Config::command();
+fn flag(command: &Command, key: &str, value: &Value) -> Result<Option<String>> {
     let known =
         command.get_arguments().find(|flag| flag.get_long() == Some(key) && key != "config");
     let known = known.ok_or_else(|| format!("`{key}` is not a setting"))?;
@@ -50,7 +60,7 @@ fn flag(key: &str, value: &Value) -> Result<Option<String>> {
     }
 }
 
-fn storage(value: Value) -> Result<BTreeMap<String, String>> {
+fn storage(value: Value) -> Result<Storage> {
     let Value::Table(table) = value else { return Err("`storage` must be a table".into()) };
     table.iter().map(|(key, value)| Ok((key.clone(), text(key, value)?))).collect()
 }

@@ -5,9 +5,16 @@ use std::path::Path;
 
 /// The rest is for caches, results on their way, and what the limit cannot count.
 const DEFAULT_PERCENT: usize = 60;
-const SMALLEST_LIMIT: f64 = 1e6;
+const SMALLEST_LIMIT: u64 = 1_000_000;
 
 pub fn parse_size(text: &str) -> Result<usize, String> {
+    match parse_bytes(text) {
+        Ok(bytes) if bytes >= SMALLEST_LIMIT => Ok(bytes as usize),
+        _ => Err("expected a size of 1MB or more, such as 4GB or 512MiB".to_owned()),
+    }
+}
+
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit: u64 = match unit.to_ascii_lowercase().as_str() {
         "" | "b" => 1,
@@ -21,9 +28,9 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
         "t" | "tib" => 1 << 40,
         _ => 0,
     };
-    match number.trim().parse::<f64>().map(|number| number * unit as f64) {
-        Ok(bytes) if bytes >= SMALLEST_LIMIT => Ok(bytes as usize),
-        _ => Err("expected a size of 1MB or more, such as 4GB or 512MiB".to_owned()),
+    match number.trim().parse::<f64>() {
+        Ok(number) if number >= 0.0 && unit > 0 => Ok((number * unit as f64) as u64),
+        _ => Err("expected a size, such as 0, 4GB or 512MiB".to_owned()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the operator decides: the flags of `deltawire serve`, which a file may also give.
 
+mod cluster;
 mod file;
 mod memory;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum, value_parser};
 
+pub use self::cluster::{ClusterKeys, SchedulerConfig, WorkerConfig};
 use crate::scheduler::Limits;
 use crate::server::{Result, cores};
 
@@ -121,6 +123,16 @@ pub struct Config {
     #[arg(long, value_name = "SECONDS", default_value_t = 300, help_heading = "Python")]
     pub python_idle_timeout: u32,
 
+    /// Run large work on the cluster of this scheduler, such as http://127.0.0.1:50050
+    #[arg(long, value_name = "URL", help_heading = "Cluster")]
+    pub cluster: Option<String>,
+    /// Work that reads less stays in this process; 0 ships all that can be shipped
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", help_heading = "Cluster")]
+    #[arg(value_parser = memory::parse_bytes)]
+    pub cluster_min_bytes: u64,
+    #[command(flatten)]
+    pub cluster_keys: ClusterKeys,
+
     /// Secrets, so they have no flags.
     #[arg(skip)]
     storage: BTreeMap<String, String>,
@@ -136,9 +148,7 @@ impl Config {
     /// Puts the file's values under those of the command line, which made `self`.
     pub fn with_file(&self) -> Result<Self> {
         let Some(path) = &self.config else { return Ok(self.clone()) };
-        // The program's name and `serve` come first.
-        file::load(path, std::env::args_os().skip(2))
-            .map_err(|cause| format!("cannot use {}: {cause}", path.display()).into())
+        file::under_command_line(path).map(|(config, storage)| Self { storage, ..config })
     }
 
     /// For a server whose one session lasts as long as the process, however long the prompt waits.
@@ -158,6 +168,7 @@ impl Config {
     pub fn engine_options(&self) -> deltawire_engine::Options {
         let Self { config, tokens, jwt_keys, tls_certificate, tls_key, audit_log, .. } = self;
         let private = [config, tokens, jwt_keys, tls_certificate, tls_key, audit_log];
+        let private = private.into_iter().chain(self.cluster_keys.files());
         deltawire_engine::Options {
             warehouse: self.warehouse.clone(),
             cache_bytes: (self.cache_memory as usize).saturating_mul(1 << 20),
@@ -165,7 +176,7 @@ impl Config {
             spill_folder: self.spill_folder.clone(),
             storage: self.storage.clone(),
             checks_privileges: self.authenticates(),
-            private_files: private.into_iter().flatten().cloned().collect(),
+            private_files: private.flatten().cloned().collect(),
             python: deltawire_engine::python::Options {
                 interpreter: self.python.clone(),
                 workers: self.python_workers.map_or((4 * cores()).max(32), |count| count as usize),

@@ -65,6 +65,7 @@ export function operation(parameters, refresh) {
     heading("Statement"),
     block(it.statement),
     ...(it.condition ? [heading("Error"), block(`[${it.condition}] ${it.message}`)] : []),
+    ...(it.placement ? [heading("Where it ran"), block(it.placement)] : []),
     heading("Plan"),
     it.plan ? block(it.plan, "plan") : note(it.plan === null ? "Hidden with a secret." : "None."),
   ];
