@@ -6,6 +6,7 @@ from pathlib import Path
 from bench import (
     append,
     client,
+    cluster,
     clustering,
     fetch,
     footprint,
@@ -48,6 +49,7 @@ WORKLOADS: dict[str, Workload] = {
     "client": client.WORKLOAD,
     "variant": variant.WORKLOAD,
     "clustering": clustering.WORKLOAD,
+    "cluster": cluster.WORKLOAD,
 }
 
 

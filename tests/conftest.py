@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness.cloud.emulators import Azurite, SeaweedFS
 from tests.harness.cloud.folders import FOLDERS
+from tests.harness.cluster import Cluster
 from tests.harness.judge import judge_at
 from tests.harness.readers import check_table, find_tables
 from tests.harness.server import Server, connect, disconnect
@@ -28,6 +29,9 @@ def pytest_addoption(parser):
     )
     parser.addoption(
         "--all-scripts", action="store_true", help="replay all scripts that can on each cloud store"
+    )
+    parser.addoption(
+        "--cluster", action="store_true", help="the shared server ships all it can to 3 workers"
     )
     parser.addoption(
         "--against",
@@ -72,8 +76,9 @@ def shared_server(pytestconfig, tmp_path_factory):
     if pytestconfig.option.against:
         yield None
         return
-    with Server(tmp_path_factory.mktemp("warehouse")) as server:
-        yield server
+    with ExitStack() as cleanup:
+        flags = cleanup.enter_context(Cluster()).flags if pytestconfig.option.cluster else []
+        yield cleanup.enter_context(Server(tmp_path_factory.mktemp("warehouse"), *flags))
 
 
 @pytest.fixture

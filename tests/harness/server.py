@@ -65,7 +65,7 @@ class Process:
         assert self._process.stdout
         ready, _, _ = select.select([self._process.stdout], [], [], START_TIMEOUT_SECONDS)
         line = self._process.stdout.readline().decode() if ready else ""
-        announced = re.search(r"listening on (sc://\S+)", line)
+        announced = re.search(r"listening on (\w+://\S+)", line)
         if not announced:
             self.kill()
             raise RuntimeError(f"{self.command[0]} did not start:\n{line}{self.log()}")
