@@ -6,13 +6,16 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from pyspark.errors import PySparkException
 
+from tests.harness.cluster import write_numbers
 from tests.harness.console import eventually
 
-ROWS, FILES, GROUPS = 60_000, 6, 500
+# Enough for a write to have several tasks.
+ROWS, GROUPS = 72_000, 500
 GROUPED = f"""SELECT a.id % {GROUPS} AS k, count(*), sum(b.id)
     FROM numbers a JOIN numbers b USING (id) GROUP BY k"""
 ANSWER = [(k, ROWS // GROUPS, sum(range(k, ROWS, GROUPS))) for k in range(GROUPS)]
@@ -24,7 +27,7 @@ class Lake:
     def __init__(self, cloud, cluster, server):
         self.cloud, self.cluster, self.server = cloud, cluster, server
         self.spark = server.connect()
-        self.spark.range(0, ROWS, 1, FILES).write.format("delta").saveAsTable("numbers")
+        self.spark.sql(f"CREATE TABLE numbers USING delta LOCATION '{cloud.url}/numbers'")
 
     def rows(self, sql):
         return sorted(map(tuple, self.spark.sql(sql).collect()))
@@ -72,8 +75,15 @@ class Lake:
         eventually(lambda: not self.cluster.shuffle_files())
 
 
+@pytest.fixture(scope="module")
+def numbers(tmp_path_factory):
+    return write_numbers(tmp_path_factory.mktemp("numbers"), ROWS)
+
+
 @pytest.fixture
-def lake(cloud, start_cluster):
+def lake(cloud, start_cluster, numbers):
+    for file in filter(Path.is_file, numbers.rglob("*")):
+        cloud.write(f"numbers/{file.relative_to(numbers)}", file.read_bytes())
     cluster = start_cluster(environment=cloud.environment())
     with cloud.server(*cluster.flags) as server:
         yield Lake(cloud, cluster, server)
@@ -112,19 +122,31 @@ def test_workers_are_killed_with_a_part_of_the_result(lake):
 
 
 @pytest.mark.parametrize("victim", ["the writer", "the others"])
-def test_workers_are_killed_during_a_write(lake, victim):
-    lake.spark.sql("CREATE TABLE copy (n BIGINT GENERATED ALWAYS AS IDENTITY, id BIGINT)")
-    with lake.stalled("INSERT INTO copy (id) SELECT id FROM numbers", "PUT") as (rows, busy):
+def test_workers_are_killed_after_they_have_written_files(lake, victim):
+    lake.spark.sql("CREATE TABLE copy (id BIGINT) USING delta")
+    with lake.stalled("INSERT INTO copy SELECT id FROM numbers", "PUT") as (rows, busy):
         for worker in {busy} if victim == "the writer" else set(lake.cluster.workers) - {busy}:
             worker.kill()
     rows.result()
-    counts = "SELECT count(*), count(DISTINCT id), count(DISTINCT n), sum(id) FROM copy"
-    assert lake.rows(counts) == [(ROWS, ROWS, ROWS, sum(range(ROWS)))]
+    assert lake.rows("SELECT id FROM copy") == [(number,) for number in range(ROWS)]
     assert len(lake.rows("DESCRIBE HISTORY copy")) == 2
+    stored = [key for key in lake.cloud.keys("warehouse") if key.endswith(".parquet")]
+    assert len(stored) > lake.spark.sql("DESCRIBE DETAIL copy").first().numFiles
+
+
+def test_a_task_that_is_done_again_takes_no_identity_value_twice(lake):
+    columns = "n BIGINT GENERATED ALWAYS AS IDENTITY, id BIGINT"
+    lake.spark.sql(f"CREATE TABLE copy ({columns}) USING delta")
+    with lake.stalled("INSERT INTO copy (id) SELECT id FROM numbers", "GET") as (rows, busy):
+        busy.kill()
+    rows.result()
+    counts = "SELECT count(*), count(DISTINCT id), count(DISTINCT n) FROM copy"
+    assert lake.rows(counts) == [(ROWS, ROWS, ROWS)]
 
 
 def test_a_worker_is_killed_during_a_merge(lake):
-    merge = f"""MERGE INTO numbers t USING (SELECT id * 2 AS id FROM numbers) s ON t.id = s.id
+    merge = f"""MERGE INTO numbers t USING (SELECT id * 2 AS id, X'' AS padding FROM numbers) s
+        ON t.id = s.id
         WHEN MATCHED THEN UPDATE SET id = -t.id - {ROWS} WHEN NOT MATCHED THEN INSERT *"""
     with lake.stalled(merge, "PUT") as (rows, busy):
         busy.kill()
@@ -134,12 +156,13 @@ def test_a_worker_is_killed_during_a_merge(lake):
     assert [number for (number,) in lake.rows("SELECT id FROM numbers")] == expected
 
 
-def test_random_keys_neither_lose_nor_repeat_rows_when_a_worker_is_killed(lake):
-    query = """SELECT sum(n), sum(total) FROM
-        (SELECT count(*) n, sum(id) total FROM (SELECT id, uuid() AS k FROM numbers) GROUP BY k)"""
+def test_a_job_whose_rows_could_differ_is_run_again_whole(lake):
+    query = f"""SELECT count(*), sum(n) FROM (SELECT count(*) AS n
+        FROM (SELECT DISTINCT id FROM numbers LIMIT {ROWS // 2}) JOIN numbers USING (id) GROUP BY id)"""
     with lake.stalled(query, "GET") as (rows, busy):
-        next(worker for worker in lake.cluster.workers if worker is not busy).kill()
-    assert rows.result() == [(ROWS, sum(range(ROWS)))]
+        busy.kill()
+    assert rows.result() == [(ROWS // 2, ROWS // 2)]
+    assert "a job runs again, as a worker was lost" in lake.server.log()
 
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
@@ -155,7 +178,8 @@ def test_a_query_just_after_a_workers_death_is_answered_within_a_minute(lake, en
 
 
 def test_a_lost_scheduler_fails_a_write_and_service_resumes_when_it_is_back(lake):
-    doubling = "INSERT INTO numbers SELECT id FROM numbers"
+    versions = len(lake.rows("DESCRIBE HISTORY numbers"))
+    doubling = "INSERT INTO numbers (id) SELECT id FROM numbers"
     with lake.stalled(doubling, "PUT") as (rows, _):
         lake.cluster.scheduler.kill()
         condition, message = condition_of(lambda: rows.result(60))
@@ -165,7 +189,7 @@ def test_a_lost_scheduler_fails_a_write_and_service_resumes_when_it_is_back(lake
 
     lake.cluster.scheduler.start()
     assert lake.rows(GROUPED) == ANSWER
-    assert len(lake.rows("DESCRIBE HISTORY numbers")) == 1
+    assert len(lake.rows("DESCRIBE HISTORY numbers")) == versions
     lake.assert_tidy()
 
 

@@ -8,11 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pyspark.errors import ArithmeticException, PySparkException
 
+from tests.harness.cluster import write_numbers
 from tests.harness.console import Console, eventually
 from tests.harness.paths import REPOSITORY, server_binary
 
-ROWS = 30_000
+ROWS = 20_000
 GROUPED = "SELECT id % 100, count(*) FROM numbers GROUP BY 1"
+
+
+@pytest.fixture(scope="module")
+def numbers(tmp_path_factory):
+    return write_numbers(tmp_path_factory.mktemp("numbers"), ROWS)
 
 
 @pytest.fixture
@@ -26,9 +32,9 @@ def shipping(cluster, start_server):
 
 
 @pytest.fixture
-def spark(shipping):
+def spark(shipping, numbers):
     spark = shipping.connect()
-    spark.range(0, ROWS, 1, 6).write.format("delta").saveAsTable("numbers")
+    spark.sql(f"CREATE TABLE numbers USING delta LOCATION '{numbers}'")
     return spark
 
 
@@ -47,8 +53,7 @@ def test_an_interrupt_frees_the_workers_and_progress_shows_their_tasks(cluster, 
     reports = []
     spark.conf.set("spark.connect.progress.reportInterval", "10ms")
     spark.registerProgressHandler(lambda **report: reports.append(report))
-    endless = """SELECT max(aggregate(sequence(id, id + 100000), 0L,
-        (s, x) -> s + aggregate(sequence(x, x + 100000), 0L, (t, y) -> t ^ y))) FROM numbers"""
+    endless = r"SELECT count_if(repeat('a', 18) || id RLIKE r'^(a+)+\1b') FROM numbers"
     with ThreadPoolExecutor(1) as pool:
         rows = pool.submit(lambda: spark.sql(endless).collect())
         try:

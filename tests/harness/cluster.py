@@ -1,5 +1,6 @@
 """A scheduler and its workers, as real processes on loopback."""
 
+import random
 import ssl
 import tempfile
 import urllib.request
@@ -9,11 +10,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import deltalake
+import numpy
+import pyarrow
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.console import eventually
 from tests.harness.paths import server_binary
 from tests.harness.server import HOST_TIME_ZONE, Process
+
+
+def write_numbers(folder: Path, rows: int) -> Path:
+    """A Delta table of six files. Each `id` has 128 bytes of `padding`, as a task scans 1 MiB."""
+    noise = random.Random(0)
+    for ids in numpy.array_split(numpy.arange(rows), 6):
+        part = pyarrow.table({"id": ids, "padding": [noise.randbytes(128) for _ in ids]})
+        deltalake.write_deltalake(folder, part, mode="append")
+    return folder
 
 
 class Node(Process):

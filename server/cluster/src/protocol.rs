@@ -57,10 +57,27 @@ pub struct Order {
 #[derive(Clone, Oneof)]
 pub enum Command {
     #[prost(message, tag = 1)]
-    Run(TaskDefinition),
+    Run(Task),
     /// Stop the tasks of this job, and delete its files. No more of its tasks will come.
     #[prost(string, tag = 2)]
     Forget(String),
+}
+
+#[derive(Clone, Message)]
+pub struct Task {
+    #[prost(message, required, tag = 1)]
+    pub definition: TaskDefinition,
+    #[prost(message, repeated, tag = 2)]
+    pub redone_inputs: Vec<RedoneStage>,
+}
+
+/// A stage that ran more than once, and those of its files that count.
+#[derive(Clone, Message)]
+pub struct RedoneStage {
+    #[prost(uint64, tag = 1)]
+    pub id: u64,
+    #[prost(fixed64, repeated, tag = 2)]
+    pub files: Vec<u64>,
 }
 
 #[derive(Clone, Message)]

@@ -1,7 +1,5 @@
 //! Reads the files of a job's last stage from the workers.
 
-use std::collections::BTreeMap;
-
 use ballista_core::serde::protobuf::PartitionLocation as Located;
 use ballista_core::serde::scheduler::PartitionLocation;
 use deltawire_engine::cluster::Results;
@@ -14,26 +12,14 @@ use crate::peers::Peers;
 const FILES_AT_ONCE: usize = 8;
 
 pub async fn all(peers: &Peers, files: Vec<Located>, results: &dyn Results) -> Result<(), Setback> {
-    // Ballista still lists what a lost worker wrote, before the file that replaces it.
-    let mut latest = BTreeMap::new();
-    for file in files {
-        let rows = file.partition_stats.as_ref().map(|stats| stats.num_rows);
-        let file: PartitionLocation =
-            file.try_into().map_err(|cause| Error::internal(format!("A result: {cause}.")))?;
-        latest.insert(file.partition_id.partition_id, (file, rows));
-    }
-    stream::iter(latest.into_values())
-        .map(Ok)
-        .try_for_each_concurrent(FILES_AT_ONCE, |(file, rows)| one(peers, file, rows, results))
-        .await
+    let files = stream::iter(files).map(Ok);
+    files.try_for_each_concurrent(FILES_AT_ONCE, |file| one(peers, file, results)).await
 }
 
-async fn one(
-    peers: &Peers,
-    file: PartitionLocation,
-    written_rows: Option<i64>,
-    results: &dyn Results,
-) -> Result<(), Setback> {
+async fn one(peers: &Peers, file: Located, results: &dyn Results) -> Result<(), Setback> {
+    let written_rows = file.partition_stats.as_ref().map(|stats| stats.num_rows);
+    let file: PartitionLocation =
+        file.try_into().map_err(|cause| Error::internal(format!("A result: {cause}.")))?;
     let (worker, partition) = (&file.executor_meta, &file.partition_id);
     if written_rows == Some(0) {
         return Ok(());

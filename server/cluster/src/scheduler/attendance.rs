@@ -14,8 +14,8 @@ use ballista_core::serde::protobuf::{
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tonic::{Request, Status, Streaming};
 
-use super::Shared;
-use crate::protocol::{Arrival, Command, Order, Report, describe};
+use super::{Shared, lineage};
+use crate::protocol::{Arrival, Command, Order, Report, Task, describe};
 
 /// Ballista does not announce the tasks that it tries again.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -104,13 +104,20 @@ impl Attendance {
             task_status: Vec::from_iter(ended_task),
         };
         let tasks = ballista.poll_work(Request::new(poll)).await?.into_inner().tasks;
-        if !tasks.is_empty() {
-            // A stage that a poll has started is not announced either.
-            work.send_replace(());
+        if tasks.is_empty() {
+            return Ok(());
         }
+        // A stage that a poll has started is not announced either.
+        work.send_replace(());
+        let jobs = ballista.state.task_manager.get_running_job_cache();
         for task in tasks {
-            roster.start_task(&self.worker.id, &task.job_id);
-            self.send(Command::Run(TaskDefinition { props: Vec::new(), ..task }));
+            let Some(job) = jobs.get(task.job_id.as_str()) else { continue };
+            let graph = job.execution_graph.read().await;
+            if let Some(redone_inputs) = lineage::redone_inputs(&graph, &task) {
+                roster.start_task(&self.worker.id, &task.job_id);
+                let definition = TaskDefinition { props: Vec::new(), ..task };
+                self.send(Command::Run(Task { definition, redone_inputs }));
+            }
         }
         Ok(())
     }

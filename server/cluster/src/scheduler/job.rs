@@ -10,8 +10,8 @@ use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{MissedTickBehavior, sleep};
 
-use super::Shared;
 use super::survey::Survey;
+use super::{Shared, lineage};
 use crate::Failure;
 use crate::codec::Codec;
 use crate::protocol::{End, Job, JobEvent, Nothing};
@@ -122,6 +122,11 @@ impl Submitted {
         }
         let graph = self.shared.jobs.get_execution_graph(&self.id).await.ok().flatten();
         let survey = graph.as_ref().map(Survey::of).unwrap_or_default();
+        let end = match end {
+            End::Succeeded(job) => (graph.and_then(|graph| lineage::audit(&graph, job)))
+                .map_or_else(|| End::Spoilt("shuffle files were mislaid".into()), End::Succeeded),
+            failed => failed,
+        };
         JobEvent { end: self.spoilt(&survey).or(Some(end)), stages: survey.stages }
     }
 

@@ -5,6 +5,7 @@
 
 mod attendance;
 mod job;
+mod lineage;
 mod roster;
 mod survey;
 

@@ -87,7 +87,7 @@ impl Membership {
             match orders.message().await.map(|order| order?.command) {
                 Ok(Some(Command::Run(task))) => {
                     let runner = Arc::clone(&self.runner);
-                    let tasks = self.jobs.entry(task.job_id.clone()).or_default();
+                    let tasks = self.jobs.entry(task.definition.job_id.clone()).or_default();
                     let (id, stop, reports) = (id.to_owned(), tasks.stop.clone(), reports.clone());
                     let run = async move {
                         let ended = Some(runner.run(id, task, &stop).await);

@@ -1,20 +1,23 @@
 //! Runs one task on Ballista's engine, which writes its shuffle files.
 
+use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ballista_core::JobId;
 use ballista_core::error::{BallistaError, Result};
-use ballista_core::execution_plans::create_shuffle_path;
+use ballista_core::execution_plans::{ShuffleReaderExec, create_shuffle_path};
 use ballista_core::serde::protobuf::task_status::Status;
 use ballista_core::serde::protobuf::{
     ShuffleWritePartition, SuccessfulTask, TaskDefinition, TaskStatus,
 };
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use futures::FutureExt;
@@ -25,7 +28,10 @@ use uuid::Uuid;
 use super::folder::Folder;
 use crate::codec::{self, Codec};
 use crate::peers::Peers;
+use crate::protocol::{RedoneStage, Task};
 use crate::settings;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 pub struct Runner {
     pub folder: Folder,
@@ -62,11 +68,12 @@ impl Runner {
     pub async fn run(
         &self,
         worker: String,
-        task: TaskDefinition,
+        Task { definition: task, redone_inputs }: Task,
         stop: &CancellationToken,
     ) -> TaskStatus {
         self.counts.running.fetch_add(1, Ordering::Relaxed);
-        let outcome = AssertUnwindSafe(self.write_files(&task, stop)).catch_unwind().await;
+        let writing = self.write_files(&task, &redone_inputs, stop);
+        let outcome = AssertUnwindSafe(writing).catch_unwind().await;
         let panicked = |_| Err(BallistaError::Internal("a task panicked".into()));
         let status = match outcome.unwrap_or_else(panicked) {
             Ok(partitions) => {
@@ -89,11 +96,13 @@ impl Runner {
     async fn write_files(
         &self,
         task: &TaskDefinition,
+        redone_inputs: &[RedoneStage],
         stop: &CancellationToken,
     ) -> Result<Vec<ShuffleWritePartition>> {
         let context = self.context()?;
         let plan =
             physical_plan_from_bytes_with_extension_codec(&task.plan, &context, &self.codec)?;
+        let plan = redone_inputs.iter().try_fold(plan, without_old_files)?;
         let interrupt = codec::interrupt_on_drop(&plan);
         // Ballista would name the files by the task's number, which a stage's next attempt uses
         // again while this one may still be writing. No two workers may use one name either, as a
@@ -137,4 +146,19 @@ impl Runner {
         self.counts.rows.fetch_add(written.iter().map(|it| it.num_rows).sum(), Ordering::Relaxed);
         self.counts.succeeded.fetch_add(1, Ordering::Relaxed);
     }
+}
+
+fn without_old_files(plan: Plan, stage: &RedoneStage) -> Result<Plan> {
+    let current: HashSet<_> = stage.files.iter().copied().map(Some).collect();
+    let plan = plan.transform(|node| match node.downcast_ref::<ShuffleReaderExec>() {
+        Some(reader) if reader.stage_id as u64 == stage.id => {
+            let mut reader = reader.clone();
+            for files in &mut reader.partition {
+                files.retain(|file| current.contains(&file.file_id));
+            }
+            Ok(Transformed::yes(Arc::new(reader) as Plan))
+        }
+        _ => Ok(Transformed::no(node)),
+    })?;
+    Ok(plan.data)
 }
