@@ -14,7 +14,8 @@ JOINED = """SELECT a.id % 1000 AS k, b.id FROM numbers a JOIN numbers b USING (i
 QUERIES = [
     f"SELECT k, count(*), sum(id) FROM ({JOINED}) GROUP BY k",
     f"SELECT n, count(*) FROM (SELECT count(*) AS n FROM ({JOINED}) GROUP BY id % 77) GROUP BY n",
-    f"SELECT sum(r * id) FROM (SELECT id, rank() OVER (PARTITION BY k ORDER BY id) r FROM ({JOINED}))",
+    f"""SELECT sum(r * id)
+        FROM (SELECT id, rank() OVER (PARTITION BY k ORDER BY id) AS r FROM ({JOINED}))""",
     "SELECT id FROM numbers UNION SELECT id + 5 FROM numbers",
 ]
 
@@ -67,7 +68,6 @@ def test_every_answer_is_right_while_workers_die(start_server, tmp_path):
         eventually(lambda: not cluster.shuffle_files())
         assert "panicked at" not in cluster.log()
     print(f"{asked} queries, {written} writes, {server.log().count('runs again')} jobs run again")
-    print(server.log())
     assert asked >= len(QUERIES) and written
     copies = "SELECT n, count(*) FROM (SELECT count(*) AS n FROM copy GROUP BY id) GROUP BY n"
     assert rows(alone, copies) == [(written, ROWS)]

@@ -158,7 +158,8 @@ def test_a_worker_is_killed_during_a_merge(lake):
 
 def test_a_job_whose_rows_could_differ_is_run_again_whole(lake):
     query = f"""SELECT count(*), sum(n) FROM (SELECT count(*) AS n
-        FROM (SELECT DISTINCT id FROM numbers LIMIT {ROWS // 2}) JOIN numbers USING (id) GROUP BY id)"""
+        FROM (SELECT DISTINCT id FROM numbers LIMIT {ROWS // 2})
+        JOIN numbers USING (id) GROUP BY id)"""
     with lake.stalled(query, "GET") as (rows, busy):
         busy.kill()
     assert rows.result() == [(ROWS // 2, ROWS // 2)]
