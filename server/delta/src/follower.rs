@@ -319,7 +319,7 @@ fn cleaned_up(table: &Table, version: i64) -> Error {
          new checkpoint and the option startingVersion.",
         table.location()
     );
-    Error::new(ErrorKind::IllegalState, "DELTA_MISSING_FILES_UNEXPECTED_VERSION", "KD00A", message)
+    Error::new(ErrorKind::IllegalState, "DELTA_MISSING_FILES_UNEXPECTED_VERSION", "42K03", message)
         .with("startVersion", version)
 }
 
@@ -329,5 +329,5 @@ fn rewritten(table: &Table, version: i64) -> Error {
          was rewritten, or the stream's options on changes were.",
         table.location()
     );
-    Error::new(ErrorKind::IllegalState, "DELTA_MISSING_FILES_UNEXPECTED_VERSION", "KD00A", message)
+    Error::new(ErrorKind::IllegalState, "DELTA_MISSING_FILES_UNEXPECTED_VERSION", "42K03", message)
 }

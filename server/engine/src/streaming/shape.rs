@@ -193,7 +193,7 @@ fn scans(plan: &LogicalPlan, field: usize) -> bool {
 fn numbers_rows(plan: &LogicalPlan) -> bool {
     let is_number = |part: &Expr| match part {
         Expr::ScalarFunction(call) => Ok(Binding::of(&call.func)
-            .is_some_and(|it| [INCREASING_ID, ROW_NUMBER].contains(&&*it.name))),
+            .is_some_and(|it| [INCREASING_ID, ROW_NUMBER].contains(&it.name))),
         _ => Ok(false),
     };
     plan.expressions().iter().any(|expr| expr.exists(is_number).unwrap_or(true))
