@@ -22,6 +22,7 @@ from bench import (
     tables,
     tpcds,
     tpch,
+    uniform,
     variant,
 )
 from bench.measure import PEERS, Figure, Options, Workload, figures
@@ -41,6 +42,7 @@ WORKLOADS: dict[str, Workload] = {
     "lookup": lookup.WORKLOAD,
     "append": append.WORKLOAD,
     "log": large_log.WORKLOAD,
+    "uniform": uniform.WORKLOAD,
     "select": round_trip.WORKLOAD,
     "memory": footprint.WORKLOAD,
     "python": python_functions.WORKLOAD,

@@ -41,6 +41,7 @@ OWNING_DELTA = [
     f"ALTER TABLE delta.`{PATH}` ADD CONSTRAINT positive CHECK (id > 0)",
     "COMMENT ON TABLE hr.pay$N IS 'mine'",
     "VACUUM hr.pay$N",
+    "REORG TABLE hr.pay$N APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2))",
     f"VACUUM '{PATH}' DRY RUN",
     "RESTORE hr.pay$N TO VERSION AS OF 0",
     "REPLACE TABLE hr.pay$N (id INT) USING DELTA",

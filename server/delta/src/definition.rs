@@ -11,6 +11,7 @@ use crate::actions::Metadata;
 use crate::column_mapping::assign_ids;
 use crate::properties::{MAX_COLUMN_ID, STATS_COLUMNS};
 use crate::schema::{self, ENABLE_TYPE_WIDENING, all_fields};
+use crate::uniform::{compat, nested_ids};
 use crate::{ColumnMapping, Properties, field_id, physical_name};
 
 #[derive(Debug, PartialEq)]
@@ -41,7 +42,8 @@ impl Definition {
 
     /// Checks metadata that is to be committed, and completes its column mapping. `kept` is the
     /// definition under which the files that stay in the table were written.
-    pub(crate) fn for_commit(metadata: Metadata, kept: Option<&Self>) -> Result<Self> {
+    pub(crate) fn for_commit(mut metadata: Metadata, kept: Option<&Self>) -> Result<Self> {
+        compat::complete(&mut metadata.configuration, kept)?;
         let mut new = Self::new(metadata)?;
         new.metadata.partition_columns.clone_from(&new.partition_columns);
         schema::check(&new.schema, &new.partition_columns, new.column_mapping)?;
@@ -56,8 +58,12 @@ impl Definition {
         }
         if new.column_mapping != ColumnMapping::None {
             let unmapped = kept.filter(|kept| kept.column_mapping == ColumnMapping::None);
-            let highest = new.properties().max_column_id();
-            let (schema, highest) = assign_ids(&new.schema, highest, unmapped.map(Self::schema));
+            let highest = new.properties().max_column_id().max(nested_ids::highest(&new.schema));
+            let (mut schema, mut highest) =
+                assign_ids(&new.schema, highest, unmapped.map(Self::schema));
+            if new.iceberg_compat().is_some() {
+                (schema, highest) = nested_ids::assign(&schema, highest);
+            }
             new.metadata.schema_string = schema.to_json().to_string();
             new.metadata.configuration.insert(MAX_COLUMN_ID.into(), highest.to_string());
             new.schema = schema;

@@ -8,6 +8,7 @@ use deltawire_types::{DataType, Error, ErrorKind, Result};
 use crate::actions::{Configuration, Protocol};
 use crate::properties::{FEATURE_PREFIX, MIN_READER_VERSION, MIN_WRITER_VERSION};
 use crate::schema::{INVARIANT_KEY, all_fields};
+use crate::uniform::FORMATS;
 use crate::{ColumnMapping, Definition};
 
 /// From these versions on, a protocol lists its features.
@@ -75,10 +76,10 @@ const FEATURES: &[Feature] = {
         feature("icebergCompatV1", WRITER, WhileUnused, |it| {
             it.properties().flag("delta.enableIcebergCompatV1")
         }),
-        feature("icebergCompatV2", WRITER, WhileUnused, |it| {
+        feature("icebergCompatV2", WRITER, Honoured, |it| {
             it.properties().flag("delta.enableIcebergCompatV2")
         }),
-        feature("icebergCompatV3", WRITER, WhileUnused, |it| {
+        feature("icebergCompatV3", WRITER, Honoured, |it| {
             it.properties().flag("delta.enableIcebergCompatV3")
         }),
         feature("inCommitTimestamp", WRITER, Honoured, |it| {
@@ -106,15 +107,15 @@ const FEATURES: &[Feature] = {
 };
 
 /// Features, each with one that it cannot be without.
-const DEPENDENCIES: [(&str, &str); 4] = [
+const DEPENDENCIES: [(&str, &str); 7] = [
     ("clustering", "domainMetadata"),
     ("collations", "domainMetadata"),
     ("collations-preview", "domainMetadata"),
+    ("icebergCompatV2", "columnMapping"),
+    ("icebergCompatV3", "columnMapping"),
+    ("icebergCompatV3", "rowTracking"),
     ("rowTracking", "domainMetadata"),
 ];
-
-/// Properties that ask each writer for work that we don't do.
-const UNHONOURED_PROPERTIES: [&str; 1] = ["delta.universalFormat.enabledFormats"];
 
 impl Protocol {
     /// What a new table starts from.
@@ -154,10 +155,9 @@ impl Protocol {
         let used =
             FEATURES.iter().filter(|it| it.writes != Writes::Honoured && (it.used)(definition));
         refused.extend(used.map(|feature| feature.name));
-        refused.extend(UNHONOURED_PROPERTIES.into_iter().filter(|key| {
-            let value = definition.properties().get(key).unwrap_or_default();
-            !value.is_empty() && !value.eq_ignore_ascii_case("false")
-        }));
+        let formats = definition.properties().unwritten_formats();
+        let formats: Vec<_> = formats.map(|name| format!("{FORMATS} = {name}")).collect();
+        refused.extend(formats.iter().map(String::as_str));
         if refused.is_empty() {
             return Ok(());
         }

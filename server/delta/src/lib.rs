@@ -32,6 +32,7 @@ mod table;
 mod tests;
 mod threads;
 mod transaction;
+pub mod uniform;
 pub mod vacuum;
 pub mod write;
 

@@ -87,7 +87,7 @@ const KNOWN: &[(&str, Accepts)] = &[
     ("delta.sampleRetentionDuration", Accepts::Duration),
     (TXN_RETENTION, Accepts::Duration),
     (TARGET_FILE_SIZE, Accepts::Size),
-    ("delta.universalFormat.enabledFormats", Accepts::Text),
+    (crate::uniform::FORMATS, Accepts::Text),
 ];
 
 /// The typed view of a table's configuration. A flag or number that another writer left

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::actions::{Configuration, DomainMetadata, Protocol};
+use crate::column_mapping::ID_KEY;
+use crate::uniform::Compat;
 use crate::{Definition, Snapshot, physical_name};
 
 pub const ENABLED: &str = "delta.enableRowTracking";
@@ -17,6 +19,8 @@ pub(crate) const FEATURE: &str = "rowTracking";
 pub(crate) const DOMAIN: &str = "delta.rowTracking";
 pub(crate) const ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
 pub(crate) const VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCommitVersionColumnName";
+/// Those of Iceberg's `_row_id` and `_last_updated_sequence_number`.
+const ICEBERG_FIELD_IDS: [i32; 2] = [2_147_483_540, 2_147_483_539];
 
 /// The names of the materialized columns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +47,17 @@ impl Definition {
         let properties = Some(self.properties()).filter(|it| it.flag(ENABLED))?;
         let (id, version) = (properties.get(ID_COLUMN)?, properties.get(VERSION_COLUMN)?);
         Some(RowColumns { id: id.to_owned(), version: version.to_owned() })
+    }
+
+    /// The materialized columns as new files have them.
+    pub(crate) fn written_row_fields(&self) -> Vec<StructField> {
+        let mut fields: Vec<_> = self.row_columns().iter().flat_map(RowColumns::fields).collect();
+        if self.iceberg_compat() == Some(Compat::V3) {
+            for (field, id) in fields.iter_mut().zip(ICEBERG_FIELD_IDS) {
+                field.metadata.insert(ID_KEY.into(), id.into());
+            }
+        }
+        fields
     }
 
     /// Names the materialized columns if `protocol` needs them. Those of `current` stay.

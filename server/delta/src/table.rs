@@ -62,6 +62,7 @@ pub(crate) struct Shared {
     pub(crate) rest_until: tokio::sync::Mutex<Option<tokio::time::Instant>>,
     pub(crate) checkpointing: tokio::sync::Mutex<()>,
     pub(crate) next_checkpoint: Mutex<Option<Arc<Snapshot>>>,
+    pub(crate) conversions: crate::uniform::Conversions,
     filters_seen: Arc<FiltersSeen>,
     commits: tokio::sync::watch::Sender<()>,
 }
@@ -258,6 +259,7 @@ impl Table {
         let _no_commit = self.shared.committing.lock().await;
         let _no_checksum = self.shared.following_up.write().await;
         let _no_checkpoint = self.shared.checkpointing.lock().await;
+        let _no_conversion = self.shared.conversions.running.lock().await;
         let deleted = self.store.delete_folder(self.store.root()).await;
         *self.shared.cached.lock() =
             Cached { written_at: Some(Instant::now()), ..Cached::default() };

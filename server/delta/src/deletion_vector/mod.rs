@@ -20,6 +20,7 @@ const FILE_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
 /// An older layout: a count, then each 32-bit bitmap with its size.
 const NATIVE_MAGIC: u32 = 1_681_511_376;
+const FRAME_BYTES: usize = 8;
 const ENCODED_UUID_LENGTH: usize = 20;
 
 /// The indexes of the deleted rows.
@@ -33,7 +34,8 @@ pub async fn read(table: &Store, vector: &DeletionVectorDescriptor) -> Result<Ro
     let rows = match &path {
         Some(path) => {
             let start = u64::try_from(vector.offset.unwrap_or(1)).map_err(|_| wrong_size(&name))?;
-            let framed = table.objects().get_range(path, start..start + size as u64 + 8).await;
+            let framed =
+                table.objects().get_range(path, start..start + (size + FRAME_BYTES) as u64).await;
             decode(unframe(&framed.map_err(|cause| read_failed(&name, cause))?, size, &name)?)
         }
         None => {
@@ -54,29 +56,33 @@ pub async fn write(
     vectors: impl IntoIterator<Item = RoaringTreemap>,
 ) -> Result<Vec<DeletionVectorDescriptor>> {
     let id = Uuid::new_v4();
-    let too_large = |_| Error::unsupported("a file of deletion vectors larger than 2 GB");
     let mut file = vec![FILE_VERSION];
     let mut descriptors = Vec::new();
-    for mut rows in vectors {
-        rows.optimize();
-        let mut bitmap = PORTABLE_MAGIC.to_le_bytes().to_vec();
-        rows.serialize_into(&mut bitmap).map_err(|cause| Error::internal(cause.to_string()))?;
-        let size_in_bytes = i32::try_from(bitmap.len()).map_err(too_large)?;
+    for rows in vectors {
+        let cardinality = i64::try_from(rows.len()).map_err(too_large)?;
+        let vector = framed(rows)?;
         descriptors.push(DeletionVectorDescriptor {
             storage_type: "u".into(),
             path_or_inline_dv: z85::encode(id.as_bytes()),
             offset: Some(i32::try_from(file.len()).map_err(too_large)?),
-            size_in_bytes,
-            cardinality: i64::try_from(rows.len()).map_err(too_large)?,
+            size_in_bytes: i32::try_from(vector.len() - FRAME_BYTES).map_err(too_large)?,
+            cardinality,
         });
-        file.extend(size_in_bytes.to_be_bytes());
-        file.extend(&bitmap);
-        file.extend(crc32fast::hash(&bitmap).to_be_bytes());
+        file.extend(vector);
     }
     if !descriptors.is_empty() {
         table.put(&table.path(&file_name(id))?, file.into()).await?;
     }
     Ok(descriptors)
+}
+
+/// A vector's size, its bitmap and its checksum. Iceberg stores the same bytes.
+pub(crate) fn framed(mut rows: RoaringTreemap) -> Result<Vec<u8>> {
+    rows.optimize();
+    let mut bitmap = PORTABLE_MAGIC.to_le_bytes().to_vec();
+    rows.serialize_into(&mut bitmap).map_err(|cause| Error::internal(cause.to_string()))?;
+    let size = i32::try_from(bitmap.len()).map_err(too_large)?;
+    Ok([&size.to_be_bytes()[..], &bitmap, &crc32fast::hash(&bitmap).to_be_bytes()].concat())
 }
 
 /// The action that gives a file of `rows` rows, deleted ones included, another vector.
@@ -150,6 +156,10 @@ fn decode(mut bytes: &[u8]) -> Option<RoaringTreemap> {
 
 fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
     Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
+}
+
+fn too_large(_: std::num::TryFromIntError) -> Error {
+    Error::unsupported("a file of deletion vectors larger than 2 GB")
 }
 
 fn wrong_size(file: &str) -> Error {

@@ -19,7 +19,8 @@ use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 
 pub(crate) use self::segment::{PartitionColumn, Segment};
-pub(crate) use self::statistics::{ColumnStatistics, StatisticsColumn};
+pub(crate) use self::statistics::{ColumnStatistics, Side, StatisticsColumn, bounds};
+pub(crate) use self::stats_json::{Figures, figures};
 use crate::actions::{Add, DeletionVectorDescriptor, Remove};
 
 pub(crate) const SEGMENT_ROWS: usize = 8192;

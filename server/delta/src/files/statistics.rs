@@ -34,7 +34,7 @@ pub(crate) struct ColumnStatistics {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Side {
+pub(crate) enum Side {
     Lower,
     Upper,
 }
@@ -67,7 +67,11 @@ impl ColumnStatistics {
     }
 }
 
-fn bounds(texts: &StringArray, column: &StatisticsColumn, side: Side) -> Result<ArrayRef> {
+pub(crate) fn bounds(
+    texts: &StringArray,
+    column: &StatisticsColumn,
+    side: Side,
+) -> Result<ArrayRef> {
     let arrow_type = column.data_type.to_arrow();
     let typed = || cast(texts, &arrow_type);
     Ok(match &column.data_type {

@@ -9,15 +9,15 @@ use serde_json::value::RawValue;
 
 /// Numbers keep their digits.
 #[derive(Default)]
-pub(super) struct Figures<'a> {
-    pub(super) rows: Option<u64>,
-    pub(super) least: Option<Cow<'a, str>>,
-    pub(super) greatest: Option<Cow<'a, str>>,
-    pub(super) nulls: Option<u64>,
+pub(crate) struct Figures<'a> {
+    pub(crate) rows: Option<u64>,
+    pub(crate) least: Option<Cow<'a, str>>,
+    pub(crate) greatest: Option<Cow<'a, str>>,
+    pub(crate) nulls: Option<u64>,
 }
 
 /// What cannot be read counts as missing.
-pub(super) fn figures<'a>(json: &'a str, path: &[String]) -> Figures<'a> {
+pub(crate) fn figures<'a>(json: &'a str, path: &[String]) -> Figures<'a> {
     let mut input = serde_json::Deserializer::from_str(json);
     let figures = input.deserialize_map(Sections(path));
     figures.ok().filter(|_| input.end().is_ok()).unwrap_or_default()

@@ -23,11 +23,19 @@ impl Transaction {
     /// Returns the new version once it is durable.
     pub async fn commit(mut self, operation: Operation) -> Result<i64> {
         let outcome = self.claim_next_version(&operation).await;
+        let has_files = self.new_files.maybe_committed && self.new_files.any();
+        if let Some(reservation) = self.hudi_instant.get_mut() {
+            reservation.is_used = has_files;
+        }
         if outcome.is_err() {
             self.new_files.delete().await;
         } else if let Ok(definition) = self.definition() {
             let redefined = self.new_definition.is_some();
             self.table.keep_manifests_current(definition, redefined, &self.actions).await;
+            if definition.has_uniform() {
+                // The table keeps the failure to report, and tries again.
+                drop(self.table.convert().await);
+            }
         }
         outcome
     }
@@ -37,6 +45,8 @@ impl Transaction {
     }
 
     async fn claim_next_version(&mut self, operation: &Operation) -> Result<i64> {
+        self.check_files_for_hudi()?;
+        self.fit_files_for_iceberg(operation).await?;
         let table = self.table.clone();
         let mut checked = self.catch_up().await?;
         let harms_nobody = self.is_blind_append() && self.new_definition.is_none();

@@ -38,7 +38,9 @@ impl Transaction {
         if !unset {
             metadata.configuration.insert(COLUMN_MAPPING.into(), "none".into());
         }
-        self.new_definition = Some(Arc::new(Definition::new(metadata)?));
+        let definition = Definition::new(metadata)?;
+        crate::uniform::compat::check(&definition, None)?;
+        self.new_definition = Some(Arc::new(definition));
         self.read_whole_table();
         Ok(())
     }

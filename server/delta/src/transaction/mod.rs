@@ -7,6 +7,8 @@ mod commit;
 mod conflicts;
 mod domains;
 mod downgrade;
+mod hudi_files;
+mod iceberg_files;
 mod new_files;
 mod row_ids;
 mod row_level;
@@ -23,6 +25,7 @@ use uuid::Uuid;
 
 use self::new_files::NewFiles;
 use self::row_ids::RowIds;
+pub(crate) use self::row_ids::stored_rows;
 use self::row_level::RowLevel;
 pub use self::row_level::RowSearch;
 use crate::actions::{Action, Add, Cdc, Metadata, Protocol, Txn};
@@ -47,6 +50,7 @@ pub struct Transaction {
     syncs: Syncs,
     row_ids: RowIds,
     row_level: RowLevel,
+    hudi_instant: tokio::sync::OnceCell<crate::uniform::hudi::Reservation>,
     joins_equal_creation: bool,
     writes_checksum: bool,
     /// The equal table that another writer created first.
@@ -95,6 +99,7 @@ impl Table {
             syncs: Syncs::default(),
             row_ids: RowIds::default(),
             row_level: RowLevel::default(),
+            hudi_instant: tokio::sync::OnceCell::new(),
             joins_equal_creation: false,
             writes_checksum: true,
             joined: None,
@@ -200,7 +205,10 @@ impl Transaction {
     }
 
     /// Adds files that were written for this transaction.
-    pub fn add_new_files(&mut self, files: Vec<Add>) {
+    pub fn add_new_files(&mut self, mut files: Vec<Add>) {
+        if let Some(compat) = self.definition().ok().and_then(|it| it.iceberg_compat()) {
+            files.iter_mut().for_each(|add| compat.tag(add));
+        }
         files.iter().for_each(|add| self.own_file(&add.path));
         self.actions.extend(files.into_iter().map(Action::Add));
     }
@@ -288,6 +296,9 @@ impl Transaction {
         }
         let definition = Definition::for_commit(metadata, kept)?;
         crate::manifest::check_definition(&definition, kept.and(snapshot))?;
+        let old = snapshot.map(|it| it.definition.as_ref());
+        crate::uniform::compat::check(&definition, old)?;
+        crate::uniform::hudi::check(&definition, old)?;
         let current = snapshot.map(Snapshot::protocol);
         let base = self.new_protocol.as_ref().or(current).cloned();
         let base = base.unwrap_or_else(|| asked.new_table_protocol());

@@ -183,7 +183,7 @@ pub(super) fn added(action: &mut Action) -> Option<&mut Add> {
 }
 
 /// Deleted rows included.
-pub(super) async fn stored_rows(store: &Store, file: &Add) -> Result<u64> {
+pub(crate) async fn stored_rows(store: &Store, file: &Add) -> Result<u64> {
     if let Some(rows) = file.num_records() {
         return Ok(rows);
     }
@@ -193,8 +193,8 @@ pub(super) async fn stored_rows(store: &Store, file: &Add) -> Result<u64> {
     Ok(read_footer(store, &file).await?.rows())
 }
 
-/// Puts the number of rows into the statistics of the files that need ids and lack it.
-async fn count_rows(store: &Store, files: &mut [&mut Add]) -> Result<()> {
+/// Puts the number of rows into the statistics of the files that lack it and have no ids yet.
+pub(super) async fn count_rows(store: &Store, files: &mut [&mut Add]) -> Result<()> {
     let mut counts = Vec::new();
     for file in files {
         if file.base_row_id.is_none() && file.num_records().is_none() {

@@ -36,6 +36,7 @@ impl Vacuum {
         let cutoff = now_millis().saturating_sub(retention_millis);
         let usage = Usage::of(&snapshot, cutoff).await?;
         let walk::Found { mut files, empty_folders, folders } = walk::search(&snapshot).await?;
+        files.extend(crate::uniform::iceberg::leftovers(&snapshot).await?);
         files.retain(|file| {
             file.last_modified.timestamp_millis() <= cutoff && !usage.needs(&file.location)
         });

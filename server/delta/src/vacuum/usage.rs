@@ -32,6 +32,8 @@ impl Usage {
         for add in snapshot.files() {
             usage.note(&add.path, add.deletion_vector.as_ref(), true)?;
         }
+        usage.needed.extend(crate::uniform::iceberg::files_in_use(snapshot).await?);
+        usage.needed.extend(crate::uniform::hudi::files_in_use(snapshot).await?);
         for remove in snapshot.tombstones().await? {
             usage.note_removal(&remove, cutoff)?;
         }

@@ -6,6 +6,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 
 use super::PARALLEL_REQUESTS;
+use crate::uniform::iceberg;
 use crate::{Snapshot, physical_name};
 
 #[derive(Default)]
@@ -15,14 +16,20 @@ pub(super) struct Found {
     pub(super) folders: usize,
 }
 
-/// Passes over hidden names, such as the log's, and over other tables inside this one's folder.
+/// Passes over hidden names, such as the log's, over Iceberg's metadata, and over other tables
+/// inside this one's folder.
 pub(super) async fn search(snapshot: &Snapshot) -> Result<Found> {
     let store = snapshot.store();
     let partition_names: Vec<&str> = (snapshot.definition().partition_fields())
         .flat_map(|field| [field.name.as_str(), physical_name(field, snapshot.column_mapping())])
         .collect();
+    let iceberg = snapshot.definition().has_iceberg().then(|| store.path(iceberg::FOLDER));
+    let iceberg = iceberg.transpose()?;
     let is_visible = |path: &Path| {
         let name = path.filename().unwrap_or_default();
+        if Some(path) == iceberg.as_ref() {
+            return false;
+        }
         !name.starts_with(['_', '.'])
             || name == "_change_data"
             || name.split_once('=').is_some_and(|(column, _)| partition_names.contains(&column))

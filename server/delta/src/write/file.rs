@@ -145,8 +145,9 @@ impl DataFile {
         extension: &str,
     ) -> Result<Self> {
         let spec = &job.spec;
-        let name =
-            format!("{}part-{task:05}-{number:05}-{}.{extension}", folder.path, Uuid::new_v4());
+        let stem = format!("{}part-{task:05}-{number:05}-{}", folder.path, Uuid::new_v4());
+        let name = crate::uniform::hudi::file_name(&spec.schema, &stem);
+        let name = name.unwrap_or_else(|| format!("{stem}.{extension}"));
         let path = spec.store.path(&name)?;
         let add = Add {
             path: encode_uri_path(&name),

@@ -13,6 +13,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::ColumnPath;
 
 use super::{Codec, SPARK_SCHEMA_KEY, WriteSpec};
+use crate::uniform::nested_ids::Nested;
 use crate::{ColumnMapping, field_id, physical_name};
 
 pub const SCHEMA_ROOT: &str = "spark_schema";
@@ -42,14 +43,20 @@ pub fn writer_options(spec: &WriteSpec, codec: Codec) -> ArrowWriterOptions {
 
 fn stored_field(field: &StructField, mapping: ColumnMapping) -> Result<Field> {
     let id = field_id(field).filter(|_| mapping != ColumnMapping::None);
-    let metadata = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
-    Ok(Field::new(physical_name(field, mapping), stored_type(&field.data_type, mapping)?, true)
-        .with_metadata(HashMap::from_iter(metadata)))
+    let data_type = stored_type(&field.data_type, &Nested::of(field), mapping)?;
+    Ok(with_id(Field::new(physical_name(field, mapping), data_type, true), id))
 }
 
-fn stored_type(data_type: &DataType, mapping: ColumnMapping) -> Result<Arrow> {
+fn with_id(field: Field, id: Option<i32>) -> Field {
+    let metadata = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
+    field.with_metadata(HashMap::from_iter(metadata))
+}
+
+fn stored_type(data_type: &DataType, place: &Nested, mapping: ColumnMapping) -> Result<Arrow> {
     let inner = |name, data_type, nullable| -> Result<Field> {
-        Ok(Field::new(name, stored_type(data_type, mapping)?, nullable))
+        let place = place.inner(name);
+        let field = Field::new(name, stored_type(data_type, &place, mapping)?, nullable);
+        Ok(with_id(field, place.id().filter(|_| mapping != ColumnMapping::None)))
     };
     Ok(match data_type {
         DataType::Struct(fields) if !fields.is_empty() => Arrow::Struct(

@@ -35,6 +35,7 @@ pub use portable::PortableWrite;
 pub use streams::Sorter;
 
 use crate::row_tracking::RowColumns;
+use crate::uniform::compat::is_materialized;
 use crate::{ColumnMapping, Definition};
 
 /// The footer entry in which Spark keeps a file's schema.
@@ -48,7 +49,7 @@ pub struct WriteSpec {
     /// The input's columns in order: logical names, with the metadata of column mapping.
     pub schema: StructType,
     pub mapping: ColumnMapping,
-    /// Positions in `schema`. These columns name folders and are left out of the files.
+    /// Positions in `schema`. These columns name folders, and only UniForm has files hold them.
     pub partition_columns: Vec<usize>,
     pub encoding: Encoding,
     /// A file is closed once it has about this many bytes.
@@ -115,14 +116,14 @@ impl WriteSpec {
     /// Also takes and stores each row's id and commit version, if `table` tracks them.
     #[must_use]
     pub fn keeping_row_ids(self, table: &Definition) -> Self {
-        let row_columns = table.row_columns();
-        let added = row_columns.iter().flat_map(RowColumns::fields);
+        let (row_columns, added) = (table.row_columns(), table.written_row_fields());
         Self { schema: self.schema.iter().cloned().chain(added).collect(), row_columns, ..self }
     }
 
     /// The columns that files hold, with their positions in the input.
     pub fn stored_fields(&self) -> impl Iterator<Item = (usize, &StructField)> {
-        self.schema.iter().enumerate().filter(|(at, _)| !self.partition_columns.contains(at))
+        let fields = self.schema.iter().enumerate();
+        fields.filter(|(at, field)| !self.partition_columns.contains(at) || is_materialized(field))
     }
 }
 

@@ -1,9 +1,13 @@
 //! Holds batches and knows which of their rows belong in which partition folder.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::interleave_record_batch;
+use arrow::array::{ArrayRef, Int32Array, RecordBatch};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::kernels::length::length;
+use arrow::compute::{interleave_record_batch, nullif};
+use arrow::datatypes::DataType as Arrow;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::HashMap;
 use deltawire_types::{Result, ScalarValue};
@@ -31,7 +35,7 @@ pub struct Splitter {
     pub groups: Vec<Group>,
     /// As they arrived.
     pub batches: Vec<RecordBatch>,
-    /// The same, without partition columns.
+    /// The same, with the columns that files hold.
     stored: Vec<RecordBatch>,
     pub bytes: usize,
     rows: usize,
@@ -85,8 +89,7 @@ impl Splitter {
         }
         self.rows += batch.num_rows();
         self.bytes += batch.get_array_memory_size() + (self.runs - runs_before) * size_of::<Run>();
-        self.stored
-            .push(batch.project(&spec.stored_fields().map(|(at, _)| at).collect::<Vec<_>>())?);
+        self.stored.push(stored_columns(spec, &batch)?);
         self.batches.push(batch);
         Ok(())
     }
@@ -96,7 +99,7 @@ impl Splitter {
         self.rows >= LONG_RUN_ROWS * self.runs.max(1)
     }
 
-    /// A group's rows in their order of arrival, without partition columns.
+    /// A group's rows in their order of arrival, with the columns that files hold.
     pub fn rows_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = Result<RecordBatch>> {
         let is_long = |run: &Run| run.rows.len() >= LONG_RUN_ROWS;
         group.runs.iter().peekable().batching(move |runs| {
@@ -114,6 +117,29 @@ impl Splitter {
             last.map(|_| Ok(interleave_record_batch(&sources, &picks)?))
         })
     }
+}
+
+fn stored_columns(spec: &WriteSpec, batch: &RecordBatch) -> Result<RecordBatch> {
+    let places: Vec<_> = spec.stored_fields().map(|(at, _)| at).collect();
+    if !places.iter().any(|at| spec.partition_columns.contains(at)) {
+        return Ok(batch.project(&places)?);
+    }
+    // The log has NULL for an empty partition value, and the file must agree.
+    let stored = |at: &usize| {
+        let (column, name) = (batch.column(*at), batch.schema_ref().field(*at).name());
+        let may_be_empty = matches!(column.data_type(), Arrow::Utf8View | Arrow::Binary);
+        if !(may_be_empty && spec.partition_columns.contains(at)) {
+            return Ok((name, Arc::clone(column)));
+        }
+        Ok((name, nullif(column, &eq(&length(column)?, &Int32Array::new_scalar(0))?)?))
+    };
+    Ok(RecordBatch::try_from_iter_with_nullable(
+        places
+            .iter()
+            .map(stored)
+            .map_ok(|(name, it)| (name, it, true))
+            .collect::<Result<Vec<_>>>()?,
+    )?)
 }
 
 pub fn folder(spec: &WriteSpec, keys: &[ArrayRef], row: usize) -> Result<Folder> {

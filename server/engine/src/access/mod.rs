@@ -11,7 +11,7 @@ mod scope;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use deltawire_delta::{Table, Tables};
+use deltawire_delta::{Snapshot, Table, Tables};
 use deltawire_storage::{Links, Location, Storage, Store};
 use deltawire_types::Result;
 use grounds::Ground;
@@ -177,6 +177,16 @@ impl Access {
             loan: Links::default().real(folder).ok().map(|real| (real, need)),
             ..caller
         })
+    }
+
+    /// Has a conversion that a crash or another writer left undone made in the background.
+    pub fn catch_up_uniform(&self, table: &Table, latest: &Snapshot) {
+        let folder = table.location();
+        if table.may_lag(latest)
+            && let Ok(table) = self.for_upkeep(folder, Need::Own).delta_table(folder, Need::Modify)
+        {
+            table.catch_up_later();
+        }
     }
 
     /// Keeps the privileges of this moment, by which a dropped table's files are then deleted.

@@ -135,6 +135,9 @@ impl Resolver {
             }
             _ => wait(table.snapshot(as_of))?,
         };
+        if as_of == AsOf::Latest {
+            self.access().catch_up_uniform(table, &snapshot);
+        }
         self.snapshots.insert(key, Arc::clone(&snapshot));
         self.note_snapshot(&snapshot, as_of);
         Ok(snapshot)

@@ -1,5 +1,7 @@
 //! `DESCRIBE` of a table, a column or a query, `SHOW COLUMNS` and `SHOW TBLPROPERTIES`.
 
+use chrono::{DateTime, SecondsFormat};
+use deltawire_delta::Snapshot;
 use deltawire_delta::column_statistics::TableStatistics;
 use deltawire_syntax::plan::{DEFAULT_KEY, Plan};
 use deltawire_types::{Error, Result, ScalarValue, StructField, quote_name, quote_path};
@@ -8,6 +10,7 @@ use itertools::Itertools;
 use super::listing::{listing, optional_text, text};
 use super::subject::{Identity, Subject, comment_of, table_type};
 use crate::Session;
+use crate::access::Need;
 use crate::catalog::{Statistics, ViewEntry};
 use crate::errors::unresolved_column;
 use crate::resolve::Resolver;
@@ -33,6 +36,9 @@ pub(super) async fn table(session: &Session, name: &[String], extended: bool) ->
         {
             lines.push(line("Statistics", &format!("{bytes} bytes, {rows} rows")));
         }
+        if let Some(snapshot) = &subject.snapshot {
+            lines.extend(uniform_lines(session, snapshot).await?);
+        }
         let defaults = subject.schema.iter().filter_map(default_line).collect_vec();
         if !defaults.is_empty() {
             lines.extend([line("", ""), line("# Column Default Values", "")]);
@@ -40,6 +46,33 @@ pub(super) async fn table(session: &Session, name: &[String], extended: bool) ->
         }
     }
     description(lines)
+}
+
+async fn uniform_lines(session: &Session, snapshot: &Snapshot) -> Result<Vec<Line>> {
+    let (format, iceberg, version) = if snapshot.definition().has_iceberg() {
+        let converted = snapshot.iceberg().await?;
+        ("Iceberg", converted.clone(), converted.map(|it| it.version))
+    } else if snapshot.definition().has_hudi() {
+        ("Hudi", None, snapshot.hudi_version().await?)
+    } else {
+        return Ok(Vec::new());
+    };
+    let mut lines = vec![line("", ""), line(&format!("# Delta Uniform {format}"), "")];
+    lines.extend(iceberg.as_ref().map(|it| line("Metadata location", &it.metadata_location)));
+    lines.extend(version.map(|it| line("Converted delta version", &it.to_string())));
+    if let Some(time) = iceberg.and_then(|it| DateTime::from_timestamp_millis(it.timestamp_millis))
+    {
+        let time = time.to_rfc3339_opts(SecondsFormat::Millis, true);
+        lines.push(line("Converted delta timestamp", &time));
+    }
+    let access = session.access();
+    let table = access.delta_table(snapshot.store().location(), Need::Read)?;
+    if version < Some(snapshot.version()) {
+        lines.push(line("Latest delta version", &snapshot.version().to_string()));
+        lines.extend(table.conversion_failure().map(|it| line("Conversion error", it.message())));
+    }
+    access.catch_up_uniform(&table, snapshot);
+    Ok(lines)
 }
 
 fn default_line(field: &StructField) -> Option<Line> {

@@ -180,6 +180,9 @@ async fn dispatch(resolver: &mut Resolver, command: &Command) -> Result<Rows> {
         Command::Optimize { table, filters, zorder_by, full } => {
             optimize::optimize(resolver, table, filters, zorder_by, *full).await
         }
+        Command::UpgradeUniform { table, version } => {
+            optimize::upgrade_uniform(resolver, table, *version).await
+        }
         Command::Purge { table, filter } => optimize::purge(resolver, table, filter.as_ref()).await,
         Command::Variable(command) => variable::run(resolver, command).await,
         Command::IsDeltaTable { path } => detail::is_delta_table(resolver, path).await,
@@ -208,7 +211,9 @@ pub(crate) async fn schema(resolver: &mut Resolver, command: &Command) -> Result
     }
     let columns = match command {
         Command::Clone(_) => clone::COLUMNS,
-        Command::Optimize { .. } | Command::Purge { .. } => optimize::COLUMNS,
+        Command::Optimize { .. } | Command::Purge { .. } | Command::UpgradeUniform { .. } => {
+            optimize::COLUMNS
+        }
         Command::Restore { .. } => restore::COLUMNS,
         Command::Vacuum { .. } => vacuum::COLUMNS,
         _ => return Ok(StructType::default()),

@@ -102,13 +102,17 @@ pub(crate) fn spec(
     let schema = table.schema();
     let partitions = table.partition_columns().iter().filter_map(|name| Some(schema.find(name)?.0));
     let store = transaction.table().store().clone();
+    let written = match table.has_hudi() {
+        true => crate::resolve::wait(transaction.hudi_schema())?,
+        false => table.written_schema(),
+    };
     let mut spec = WriteSpec {
         encoding: Encoding::Parquet(options.codec),
         max_file_rows: options.max_file_rows,
         shreds_variants: transaction.may_shred_variants()?,
         stats_columns: transaction.stats_columns()?,
         folder_zone: Some(resolver.context().time_zone.to_arrow()?),
-        ..WriteSpec::new(store, schema.clone(), table.column_mapping(), partitions.collect())
+        ..WriteSpec::new(store, written, table.column_mapping(), partitions.collect())
     };
     spec.target_file_size = table.properties().target_file_size().unwrap_or(spec.target_file_size);
     Ok(spec)

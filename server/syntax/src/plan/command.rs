@@ -205,6 +205,11 @@ pub enum Command {
         table: TableRef,
         filter: Option<Expr>,
     },
+    /// `REORG TABLE .. APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = ..))`.
+    UpgradeUniform {
+        table: TableRef,
+        version: i64,
+    },
     Vacuum {
         table: TableRef,
         retain_hours: Option<f64>,
@@ -253,6 +258,7 @@ impl Command {
             | Self::ConvertToDelta { .. }
             | Self::Optimize { .. }
             | Self::Purge { .. }
+            | Self::UpgradeUniform { .. }
             | Self::Generate { .. }
             | Self::Analyze { .. } => true,
             Self::Explain { .. }

@@ -46,8 +46,13 @@ impl Parser<'_> {
     pub(super) fn reorg(&mut self) -> Result<Command> {
         self.expect("TABLE")?;
         let table = TableRef::Name(self.name()?);
+        if self.eat("APPLY ( UPGRADE") {
+            self.expect("UNIFORM ( ICEBERG_COMPAT_VERSION =")?;
+            let version = self.integer()?;
+            self.expect(") )")?;
+            return Ok(Command::UpgradeUniform { table, version });
+        }
         let filter = self.after("WHERE", Self::expr)?;
-        self.refuse(&[("APPLY ( UPGRADE", "REORG .. UPGRADE UNIFORM")])?;
         self.expect("APPLY ( PURGE )")?;
         Ok(Command::Purge { table, filter })
     }

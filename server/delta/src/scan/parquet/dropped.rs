@@ -28,7 +28,7 @@ pub(super) fn declared_as<'a>(
 ) -> Option<&'a StructField> {
     let id = stored.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
     known.iter().find(|field| match mapping {
-        ColumnMapping::Id => id == field_id(field),
+        ColumnMapping::Id if field_id(field).is_some() => id == field_id(field),
         _ => same_name(stored.name(), physical_name(field, mapping)),
     })
 }

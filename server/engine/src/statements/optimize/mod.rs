@@ -10,6 +10,7 @@ mod memory;
 mod position;
 mod ranks;
 mod report;
+mod uniform;
 mod zorder;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub(super) use report::COLUMNS;
 use serde_json::json;
 
 use self::report::Report;
+pub(super) use self::uniform::upgrade_uniform;
 use super::alter_table::clustering;
 use crate::access::Need;
 use crate::resolve::Resolver;
@@ -116,14 +118,7 @@ pub(super) async fn purge(
             chosen.push(file);
         }
     }
-    // A file of a cube is rewritten by itself, and so keeps its place there.
-    let (in_cubes, loose): (Vec<_>, _) = chosen.into_iter().partition(|it| Cube::of(it).is_some());
-    let mut bins = pack(loose, job.target_size(resolver.session().settings().size(MAX_FILE_SIZE)?));
-    bins.extend(in_cubes.into_iter().map(|file| vec![file]));
-    let cubes = bins.iter().map(|bin| bin.first().and_then(Cube::of));
-    let written = job.compact(resolver, &bins).await?.into_iter().zip(cubes);
-    let written = written.map(|(files, cube)| liquid::marked(&job, files, cube)).collect();
-    job.stage(bins, written, &mut report)?;
+    job.reorganize(resolver, chosen, &mut report).await?;
     let parameters =
         vec![("predicate", json!(predicate).to_string().into()), ("applyPurge", true.into())];
     job.commit(resolver, Operation { name: "REORG", parameters, ..Operation::default() }, &report)
@@ -168,11 +163,16 @@ impl Job {
     async fn begin(resolver: &Resolver, table: &Table) -> Result<Self> {
         let snapshot =
             table.latest().await?.ok_or_else(|| not_delta(&table.location().to_string()))?;
-        let transaction = table.begin(Some(Arc::clone(&snapshot)))?;
+        Self::of(resolver, table.begin(Some(Arc::clone(&snapshot)))?, snapshot)
+    }
+
+    fn of(resolver: &Resolver, transaction: Transaction, snapshot: Arc<Snapshot>) -> Result<Self> {
         let options = WriteOptions::new(&Options::default(), resolver.session().settings())?;
-        let spec =
-            WriteSpec { max_file_rows: None, ..write::spec(resolver, &transaction, &options)? }
-                .keeping_row_ids(snapshot.definition());
+        let mut spec =
+            WriteSpec { max_file_rows: None, ..write::spec(resolver, &transaction, &options)? };
+        if snapshot.definition().row_columns().is_some() {
+            spec = spec.keeping_row_ids(transaction.definition()?);
+        }
         Ok(Self { snapshot, transaction, spec })
     }
 
@@ -227,6 +227,24 @@ impl Job {
     async fn compact(&self, resolver: &Resolver, bins: &[Vec<Add>]) -> Result<Vec<Written>> {
         let zone = resolver.context().time_zone.to_arrow()?;
         compact(&self.spec, bins, zone, resolver.executor().task_context()).await
+    }
+
+    /// A file of a cube is rewritten by itself, and so keeps its place there.
+    async fn reorganize(
+        &mut self,
+        resolver: &Resolver,
+        files: Vec<Add>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (in_cubes, loose): (Vec<_>, _) =
+            files.into_iter().partition(|it| Cube::of(it).is_some());
+        let size = self.target_size(resolver.session().settings().size(MAX_FILE_SIZE)?);
+        let mut bins = pack(loose, size);
+        bins.extend(in_cubes.into_iter().map(|file| vec![file]));
+        let cubes = bins.iter().map(|bin| bin.first().and_then(Cube::of));
+        let written = self.compact(resolver, &bins).await?.into_iter().zip(cubes);
+        let written = written.map(|(files, cube)| liquid::marked(self, files, cube)).collect();
+        self.stage(bins, written, report)
     }
 
     fn stage(
