@@ -1,6 +1,7 @@
 //! Locations, scoped object stores and durable local writes.
 
 mod cloud;
+mod hdfs;
 mod links;
 mod local;
 mod location;
@@ -9,7 +10,7 @@ mod portable;
 mod scope;
 mod store;
 
-pub use cloud::OUTCOME_UNKNOWN;
+pub use cloud::{AwsAccount, OUTCOME_UNKNOWN};
 pub use links::Links;
 pub use local::{Syncs, on_own_thread};
 pub use location::{Location, decode_uri_path, encode_uri_path};

@@ -169,14 +169,17 @@ fn split_origin(text: &str) -> Result<(Option<Origin>, &str)> {
     let service = Service::of_scheme(&scheme)
         .ok_or_else(|| Error::unsupported(format_args!("the storage scheme '{scheme}'")))?;
     let bucket = Bucket::parse(service, &scheme, authority).ok_or_else(|| {
-        let wanted = match service {
-            Service::Azure => "a container, or CONTAINER@ACCOUNT.dfs.core.windows.net",
-            Service::S3 | Service::Google => "a bucket",
+        let named = |wanted| {
+            format!(
+                "it must start with the name of {wanted}, in lower case. Only the operator sets \
+                 hosts, ports and credentials"
+            )
         };
-        let reason = format!(
-            "it must start with the name of {wanted}, in lower case. Only the operator sets \
-             hosts, ports and credentials"
-        );
+        let reason = match service {
+            Service::Azure => named("a container, or CONTAINER@ACCOUNT.dfs.core.windows.net"),
+            Service::S3 | Service::Google => named("a bucket"),
+            Service::Hdfs => "it must start with a name node's HOST:PORT, or a name service".into(),
+        };
         // What stands there may be a secret.
         invalid(&format!("{scheme}://..."), reason)
     })?;
@@ -194,7 +197,7 @@ fn normalize(origin: &Origin, absolute: &str) -> Result<Path> {
     }
     let key = parts.join("/");
     if let Origin::Cloud(bucket) = origin {
-        if key.len() > LONGEST_KEY {
+        if key.len() > LONGEST_KEY && bucket.service != Service::Hdfs {
             let reason = format!("an object store takes at most {LONGEST_KEY} bytes");
             return Err(invalid(&format!("{}/{key:.100}...", bucket.spelling), reason));
         }
@@ -235,9 +238,19 @@ mod tests {
 
     #[test]
     fn bad_paths_are_refused() {
-        assert!(Location::parse("hdfs://name/t").unwrap_err().message().contains("'hdfs'"));
+        assert!(Location::parse("ftp://name/t").unwrap_err().message().contains("'ftp'"));
         for text in ["", "file://host/t", "/a\nb", "s3:/t", "s3://b:9000/t", "gs://a@b/t"] {
             assert_eq!(Location::parse(text).unwrap_err().condition(), "INVALID_PATH");
+        }
+    }
+
+    #[test]
+    fn a_cluster_is_its_host_and_port() {
+        let at = |cluster: &str| Location::parse(&format!("hdfs://{cluster}/t"));
+        assert_eq!(at("Main:8020").unwrap(), at("main").unwrap());
+        assert_ne!(at("main:9000").unwrap(), at("main").unwrap());
+        for cluster in ["", ":1", "main:", "main:70000", "kim@main:1"] {
+            assert_eq!(at(cluster).unwrap_err().condition(), "INVALID_PATH");
         }
     }
 }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 const AZURE_DOMAINS: [&str; 2] = [".dfs.core.windows.net", ".blob.core.windows.net"];
 const LONGEST_NAME: usize = 255;
+const USUAL_HDFS_PORT: u16 = 8020;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Service {
     S3,
     Azure,
     Google,
+    Hdfs,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,8 +22,8 @@ pub(crate) enum Origin {
     Cloud(Arc<Bucket>),
 }
 
-/// A bucket, or a container of Azure's. All spellings of one are equal, so that no cache or grant
-/// takes them for two.
+/// A bucket, a container of Azure's or an HDFS cluster. All spellings of one are equal, so that no
+/// cache or grant takes them for two.
 #[derive(Debug)]
 pub(crate) struct Bucket {
     pub service: Service,
@@ -39,6 +41,7 @@ impl Service {
             "s3" | "s3a" => Some(Self::S3),
             "az" | "abfs" | "abfss" => Some(Self::Azure),
             "gs" => Some(Self::Google),
+            "hdfs" => Some(Self::Hdfs),
             _ => None,
         }
     }
@@ -48,15 +51,21 @@ impl Service {
             Self::S3 => "s3",
             Self::Azure => "az",
             Self::Google => "gs",
+            Self::Hdfs => "hdfs",
         }
     }
 }
 
 impl Bucket {
     /// Reads what stands between `scheme://` and the path. `None` unless it is only a name: a host,
-    /// a port or credentials are the operator's to give.
+    /// a port or credentials are the operator's to give. A cluster's name is its host and port.
     pub fn parse(service: Service, scheme: &str, authority: &str) -> Option<Self> {
+        let cluster;
         let (name, account) = match authority.split_once('@') {
+            None if service == Service::Hdfs => {
+                cluster = cluster_name(authority)?;
+                (cluster.as_str(), None)
+            }
             Some((container, host)) if service == Service::Azure => {
                 let host = host.to_ascii_lowercase();
                 let account = AZURE_DOMAINS.iter().find_map(|domain| host.strip_suffix(domain))?;
@@ -64,7 +73,8 @@ impl Bucket {
             }
             _ => (authority, None),
         };
-        (is_name(name) && account.as_deref().is_none_or(is_name)).then(|| Self {
+        let host = if service == Service::Hdfs { name.split(':').next()? } else { name };
+        (is_name(host) && account.as_deref().is_none_or(is_name)).then(|| Self {
             service,
             name: name.to_owned(),
             account,
@@ -72,6 +82,13 @@ impl Bucket {
             spelling: format!("{scheme}://{authority}"),
         })
     }
+}
+
+fn cluster_name(authority: &str) -> Option<String> {
+    let lower = authority.to_ascii_lowercase();
+    let Some((host, port)) = lower.split_once(':') else { return Some(lower) };
+    let port: u16 = port.parse().ok()?;
+    Some(if port == USUAL_HDFS_PORT { host.to_owned() } else { format!("{host}:{port}") })
 }
 
 /// Capitals are left out because a host name ignores them, which would give one bucket two names.

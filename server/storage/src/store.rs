@@ -114,6 +114,14 @@ impl Store {
         self.location.is_local()
     }
 
+    /// Whether it is a file system, where an empty folder exists and a listing cannot skip ahead.
+    pub fn has_folders(&self) -> bool {
+        match &self.backend {
+            Backend::Disk(_) => true,
+            Backend::Cloud(cloud) => cloud.has_folders(),
+        }
+    }
+
     pub fn location(&self) -> &Location {
         &self.location
     }
@@ -208,7 +216,7 @@ impl Store {
         Ok(self.objects.list(Some(self.root())).try_next().await?.is_some())
     }
 
-    /// Whether `folder` exists. Only on disk is an empty one sure to.
+    /// Whether `folder` exists. Only in a file system is an empty one sure to.
     pub async fn is_folder(&self, folder: &Path) -> Result<bool> {
         self.check(folder, Usage::Read)?;
         Ok(match &self.backend {
@@ -309,7 +317,7 @@ impl Store {
         self.check(folder, Usage::Write)?;
         match &self.backend {
             Backend::Disk(disk) => Ok(disk.delete_empty_folder(folder).await?),
-            Backend::Cloud(_) => Ok(false),
+            Backend::Cloud(cloud) => Ok(cloud.delete_empty_folder(folder).await?),
         }
     }
 

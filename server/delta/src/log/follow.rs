@@ -26,7 +26,7 @@ pub(crate) async fn follow(
     base: &Arc<Snapshot>,
     mut target: Option<i64>,
 ) -> Result<Option<Arc<Snapshot>>> {
-    if target.is_none() && !store.is_local() {
+    if target.is_none() && !store.has_folders() {
         let Some(newest) = newest_listed(store, base).await? else { return Ok(None) };
         target = Some(newest);
     } else if store.head(&base.anchor.location).await?.as_ref() != Some(&base.anchor) {

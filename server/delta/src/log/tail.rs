@@ -20,7 +20,7 @@ const GAP_PROBES: [i64; 6] = [1, 2, 4, 8, 32, 128];
 
 /// The checkpoint that `hint` names, its commit, and all later ones.
 pub(super) async fn find(store: &Store, hint: &Hint) -> Result<Option<Vec<ObjectMeta>>> {
-    if !store.is_local()
+    if !store.has_folders()
         || !(LEAST_VERSIONS..i64::MAX / 2).contains(&hint.version)
         || hint.parts > Some(MOST_PARTS)
     {

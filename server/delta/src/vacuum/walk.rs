@@ -50,7 +50,7 @@ pub(super) async fn search(snapshot: &Snapshot) -> Result<Found> {
                 continue;
             }
             found.folders += 1;
-            if store.is_local()
+            if store.has_folders()
                 && children.objects.is_empty()
                 && children.common_prefixes.is_empty()
             {

@@ -10,6 +10,7 @@ use object_store::{ObjectStore, StaticCredentialProvider};
 
 use super::failure::Censor;
 use super::settings::{INSTANCE_CREDENTIALS, Key, Section, Settings, misconfigured};
+use crate::hdfs::Hdfs;
 use crate::origin::{Bucket, Service};
 
 const AZURE_EMULATOR_ACCOUNT: &str = "devstoreaccount1";
@@ -17,13 +18,22 @@ const AZURE_EMULATOR_ACCOUNT: &str = "devstoreaccount1";
 type Built = object_store::Result<Arc<dyn ObjectStore>>;
 
 impl Settings {
-    pub(super) fn client(&self, bucket: &Bucket, censor: &Censor) -> Result<Arc<dyn ObjectStore>> {
+    /// With the cluster, if it is the client of one.
+    pub(super) fn client(
+        &self,
+        bucket: &Bucket,
+        censor: &Censor,
+    ) -> Result<(Arc<dyn ObjectStore>, Option<Hdfs>)> {
         let built = match bucket.service {
+            Service::Hdfs => {
+                let cluster = Hdfs::open(&self.hdfs, bucket)?;
+                return Ok((Arc::new(cluster.clone()), Some(cluster)));
+            }
             Service::S3 => s3(&self.s3, bucket),
             Service::Azure => azure(&self.azure, bucket),
             Service::Google => google(&self.google, bucket),
         };
-        built?.map_err(|cause| {
+        built?.map(|client| (client, None)).map_err(|cause| {
             let (place, cause) = (&bucket.spelling, censor.describe(&cause));
             misconfigured(format!("The server's settings for {place} cannot be used: {cause}"))
         })

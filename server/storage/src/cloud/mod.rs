@@ -1,5 +1,7 @@
-//! S3, Azure and Google Cloud Storage, through the clients of `object_store`.
+//! Stores across a network: S3, Azure and Google Cloud Storage through the clients of
+//! `object_store`, and HDFS.
 
+mod account;
 mod clients;
 mod conditional;
 mod failure;
@@ -15,9 +17,11 @@ use object_store::ObjectStore;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+pub use self::account::AwsAccount;
 pub use self::conditional::OUTCOME_UNKNOWN;
 use self::failure::Censor;
-pub(crate) use self::settings::Settings;
+pub(crate) use self::settings::{Settings, misconfigured};
+use crate::hdfs::Hdfs;
 use crate::origin::Bucket;
 
 /// Users can name any number of buckets, and each client holds connections.
@@ -34,6 +38,8 @@ pub(crate) struct CloudStore {
     bucket: Arc<Bucket>,
     settings: Arc<Settings>,
     client: Arc<dyn ObjectStore>,
+    /// The same client, if it is one that has real folders and exact times.
+    hdfs: Option<Hdfs>,
     censor: Arc<Censor>,
     /// Set once a put-if-absent was seen to leave an existing file alone.
     keeps_existing: OnceCell<()>,
@@ -50,12 +56,14 @@ impl Clouds {
             return Ok(Arc::clone(known));
         }
         let censor = Arc::new(self.settings.censor());
+        let (client, hdfs) = self.settings.client(bucket, &censor)?;
         let store = Arc::new(CloudStore {
-            client: self.settings.client(bucket, &censor)?,
+            keeps_existing: OnceCell::new_with(hdfs.is_some().then_some(())),
+            client,
+            hdfs,
             bucket: Arc::clone(bucket),
             settings: Arc::clone(&self.settings),
             censor,
-            keeps_existing: OnceCell::new(),
         });
         let mut stores = self.stores.lock();
         if stores.len() >= MOST_IDLE_CLIENTS {
@@ -66,6 +74,10 @@ impl Clouds {
 }
 
 impl CloudStore {
+    pub fn has_folders(&self) -> bool {
+        self.hdfs.is_some()
+    }
+
     /// Refuses a spelling of this bucket that names another account.
     pub fn check_account(&self, bucket: &Bucket) -> Result<()> {
         self.settings.check_account(bucket)

@@ -24,11 +24,22 @@ type Stream<T> = BoxStream<'static, Result<T>>;
 impl CloudStore {
     /// A folder is there while a key starts with its name.
     pub(crate) async fn is_folder(&self, folder: &Path) -> Result<bool> {
+        if let Some(hdfs) = &self.hdfs {
+            return hdfs.is_folder(folder).await.map_err(|error| self.censor.clean(error));
+        }
         let first = self.censored(self.client.list(Some(folder))).try_next().await?;
         Ok(first.is_some() || folder.as_ref().is_empty())
     }
 
+    pub(crate) async fn delete_empty_folder(&self, folder: &Path) -> Result<bool> {
+        let Some(hdfs) = &self.hdfs else { return Ok(false) };
+        hdfs.delete_empty_folder(folder).await.map_err(|error| self.censor.clean(error))
+    }
+
     pub(crate) async fn delete_folder(&self, folder: &Path) -> Result<()> {
+        if let Some(hdfs) = &self.hdfs {
+            return hdfs.delete_folder(folder).await.map_err(|error| self.censor.clean(error));
+        }
         let own = folder.clone();
         let paths = self.client.list(Some(folder)).map_ok(|file| file.location);
         // The folder's own marker reads as the name of a file beside it.
@@ -42,6 +53,10 @@ impl CloudStore {
         Ok(())
     }
 
+    fn comparable(&self) -> fn(ObjectMeta) -> ObjectMeta {
+        if self.hdfs.is_some() { std::convert::identity } else { comparable }
+    }
+
     fn censored<T: Send + 'static>(&self, items: Stream<T>) -> Stream<T> {
         let censor = Arc::clone(&self.censor);
         items.map_err(move |error| censor.clean(error)).boxed()
@@ -50,7 +65,7 @@ impl CloudStore {
     fn files(&self, folder: Option<&Path>, listed: Stream<ObjectMeta>) -> Stream<ObjectMeta> {
         let folder = folder.cloned();
         let files = listed.try_filter(move |file| ready(is_file(folder.as_ref(), file)));
-        self.censored(files.map_ok(comparable).boxed())
+        self.censored(files.map_ok(self.comparable()).boxed())
     }
 }
 
@@ -93,7 +108,7 @@ impl ObjectStore for CloudStore {
         }
         let found = self.client.get_opts(path, options).await;
         let found = found.map_err(|error| self.censor.clean(error))?;
-        let (meta, range) = (comparable(found.meta.clone()), found.range.clone());
+        let (meta, range) = (self.comparable()(found.meta.clone()), found.range.clone());
         let attributes = found.attributes.clone();
         let payload = GetResultPayload::Stream(self.censored(found.into_stream()));
         Ok(GetResult { payload, meta, range, attributes })
@@ -118,7 +133,7 @@ impl ObjectStore for CloudStore {
         let ListResult { common_prefixes, objects } =
             listed.map_err(|error| self.censor.clean(error))?;
         let files = objects.into_iter().filter(|file| is_file(folder, file));
-        Ok(ListResult { common_prefixes, objects: files.map(comparable).collect() })
+        Ok(ListResult { common_prefixes, objects: files.map(self.comparable()).collect() })
     }
 }
 

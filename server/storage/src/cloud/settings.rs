@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     pub(super) s3: Section<S3>,
     pub(super) azure: Section<Azure>,
     pub(super) google: Section<Google>,
+    pub(super) hdfs: crate::hdfs::Settings,
 }
 
 /// The settings of one service.
@@ -118,19 +119,24 @@ impl Settings {
         for (name, value) in &environment {
             settings.set(name, value)?;
         }
+        settings.amend(given)?;
+        Ok(settings)
+    }
+
+    pub(super) fn amend(&mut self, given: &BTreeMap<String, String>) -> Result<()> {
         if given.keys().any(|name| name.eq_ignore_ascii_case(S3::AccessKeyId.as_ref())) {
             // A session token belongs to the key that it came with.
-            settings.s3.values.remove(&S3::Token);
+            self.s3.values.remove(&S3::Token);
         }
         for (name, value) in given {
-            if !settings.set(&name.to_ascii_lowercase(), value)? {
+            if !self.set(&name.to_ascii_lowercase(), value)? {
                 return Err(misconfigured(format!(
-                    "'{name}' is not a storage setting. Each starts with aws_, azure_ or google_, \
-                     and none names a bucket."
+                    "'{name}' is not a storage setting. Each starts with aws_, azure_, google_ \
+                     or hdfs_, and none names a bucket."
                 )));
             }
         }
-        Ok(settings)
+        Ok(())
     }
 
     /// Refuses a session's setting or a statement's option by which Spark or `deltalake` would take
@@ -153,7 +159,8 @@ impl Settings {
         let value = value.trim();
         Ok(self.s3.set(name, value)?
             || self.azure.set(name, value)?
-            || self.google.set(name, value)?)
+            || self.google.set(name, value)?
+            || self.hdfs.set(name, value)?)
     }
 }
 
@@ -223,7 +230,7 @@ fn is_the_operators(name: &str) -> bool {
     is_hadoops || BARE.contains(&key) || Settings::default().set(key, "0").unwrap_or(true)
 }
 
-pub(super) fn misconfigured(message: String) -> Error {
+pub(crate) fn misconfigured(message: String) -> Error {
     Error::new(ErrorKind::IllegalState, "STORAGE_NOT_CONFIGURED", "F0000", message)
 }
 
