@@ -15,6 +15,8 @@ pub struct Options {
     pub spill_folder: Option<PathBuf>,
     /// Endpoints and credentials of object stores, by `object_store`'s names for them.
     pub storage: BTreeMap<String, String>,
+    /// The settings of each catalog beside the embedded one, by its name.
+    pub catalogs: BTreeMap<String, BTreeMap<String, String>>,
     /// Whether users are authenticated, and so may do only what they were granted.
     pub checks_privileges: bool,
     /// The server's own files, which no statement may read or write.

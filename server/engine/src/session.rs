@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 
 use crate::access::Access;
 use crate::cache::Caches;
-use crate::catalog::{Catalog, DEFAULT_CATALOG, DEFAULT_DATABASE};
+use crate::catalog::{Catalog, DEFAULT_DATABASE, DatabaseName};
 use crate::observation::Observations;
 use crate::resolve::Resolver;
 use crate::views::Views;
@@ -20,7 +20,7 @@ pub struct Session {
     engine: Arc<Engine>,
     identity: RwLock<Arc<Identity>>,
     settings: Settings,
-    database: RwLock<String>,
+    database: RwLock<DatabaseName>,
     pub(crate) views: Views,
     pub(crate) global_views: Arc<Views>,
     pub(crate) variables: crate::variables::Variables,
@@ -31,12 +31,13 @@ pub struct Session {
 impl Session {
     pub(crate) fn new(engine: Arc<Engine>, identity: Arc<Identity>) -> Self {
         let settings = engine.default_settings.clone();
+        let database = DatabaseName::of(engine.gate.first_catalog(), DEFAULT_DATABASE);
         Self {
             global_views: engine.global_views(&identity),
             engine,
             identity: RwLock::new(identity),
             settings,
-            database: RwLock::new(DEFAULT_DATABASE.to_owned()),
+            database: RwLock::new(database),
             views: Views::default(),
             variables: Default::default(),
             caches: Caches::default(),
@@ -140,12 +141,12 @@ impl Session {
         self.access().catalog()
     }
 
-    pub(crate) fn database(&self) -> String {
+    pub(crate) fn database(&self) -> DatabaseName {
         self.database.read().clone()
     }
 
-    pub(crate) fn set_database(&self, database: &str) {
-        *self.database.write() = database.to_owned();
+    pub(crate) fn set_database(&self, database: DatabaseName) {
+        *self.database.write() = database;
     }
 
     /// The settings that bear on values, as they are now.
@@ -154,6 +155,7 @@ impl Session {
     }
 
     pub(crate) fn context_under(&self, settings: &Settings) -> Result<Context> {
+        let DatabaseName { catalog, database } = self.database();
         Ok(Context {
             ansi: settings.flag("spark.sql.ansi.enabled")?.unwrap_or(true),
             last_map_key_wins: settings
@@ -163,8 +165,8 @@ impl Session {
             query_time_micros: chrono::Utc::now().timestamp_micros(),
             seed_offset: 0,
             user: self.identity().user.clone(),
-            catalog: DEFAULT_CATALOG.to_owned(),
-            database: self.database(),
+            catalog,
+            database,
         })
     }
 }

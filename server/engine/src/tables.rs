@@ -7,7 +7,9 @@ use deltawire_types::{Error, Result, quote_path, same_name};
 
 use crate::Session;
 use crate::access::Need;
-use crate::catalog::{FileTable, Object, TableEntry, TableName, not_a_table, table_not_found};
+use crate::catalog::{
+    DatabaseName, FileTable, Object, TableEntry, TableName, not_a_table, table_not_found,
+};
 
 /// A Delta table that a statement names. Its log has not been read, and may be missing.
 #[derive(Clone, Debug)]
@@ -20,6 +22,15 @@ pub(crate) struct DeltaTarget {
 impl Session {
     pub(crate) fn table_name(&self, name: &[String]) -> Result<TableName> {
         TableName::resolve(name, &self.database())
+    }
+
+    pub(crate) fn database_name(&self, name: &[String]) -> Result<DatabaseName> {
+        DatabaseName::resolve(name, &self.database())
+    }
+
+    /// The one that a statement names, or else the current one.
+    pub(crate) fn database_or_current(&self, name: Option<&[String]>) -> Result<DatabaseName> {
+        name.map_or_else(|| Ok(self.database()), |name| self.database_name(name))
     }
 
     /// The catalog's table or view, or an error if there is none.

@@ -7,6 +7,7 @@ use deltawire_syntax::plan::Plan;
 use deltawire_types::StructType;
 use parking_lot::RwLock;
 
+use crate::catalog::DatabaseName;
 use crate::resolve::Parameters;
 
 /// A view is resolved anew for each query, so it sees its tables' latest versions.
@@ -16,7 +17,7 @@ pub(crate) struct View {
     pub columns: Vec<String>,
     /// As it was when the view was made.
     pub schema: StructType,
-    pub database: String,
+    pub database: DatabaseName,
     /// The settings that bear on results, as they were when the view was made.
     pub settings: BTreeMap<String, String>,
     pub parameters: Parameters,

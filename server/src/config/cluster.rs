@@ -96,7 +96,7 @@ impl SchedulerConfig {
     pub fn with_file(&self) -> Result<Self> {
         let Some(path) = &self.config else { return Ok(self.clone()) };
         match file::under_command_line(path)? {
-            (config, storage) if storage.is_empty() => Ok(config),
+            (config, sections) if sections.storage.is_empty() => Ok(config),
             _ => Err(format!("cannot use {}: a scheduler has no storage", path.display()).into()),
         }
     }
@@ -105,7 +105,7 @@ impl SchedulerConfig {
 impl WorkerConfig {
     pub fn with_file(&self) -> Result<Self> {
         let Some(path) = &self.config else { return Ok(self.clone()) };
-        file::under_command_line(path).map(|(config, storage)| Self { storage, ..config })
+        file::under_command_line(path).map(|(config, it)| Self { storage: it.storage, ..config })
     }
 
     pub fn engine_options(&self) -> deltawire_engine::Options {

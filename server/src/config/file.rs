@@ -11,10 +11,15 @@ use crate::server::Result;
 
 const VERSION: i64 = 1;
 
-type Storage = BTreeMap<String, String>;
+/// The file's tables, which may hold secrets and so have no flags.
+pub struct Sections {
+    pub storage: BTreeMap<String, String>,
+    /// Only a server uses them.
+    pub catalogs: BTreeMap<String, BTreeMap<String, String>>,
+}
 
-/// The file's values under those of the command line, and its `[storage]` table.
-pub fn under_command_line<Flags: Parser>(path: &Path) -> Result<(Flags, Storage)> {
+/// The file's values under those of the command line, and its tables.
+pub fn under_command_line<Flags: Parser>(path: &Path) -> Result<(Flags, Sections)> {
     // The names of the program and of its command come first.
     load(path, std::env::args_os().skip(2))
         .map_err(|cause| format!("cannot use {}: {cause}", path.display()).into())
@@ -23,12 +28,15 @@ pub fn under_command_line<Flags: Parser>(path: &Path) -> Result<(Flags, Storage)
 fn load<Flags: Parser>(
     path: &Path,
     command_line: impl Iterator<Item = OsString>,
-) -> Result<(Flags, Storage)> {
+) -> Result<(Flags, Sections)> {
     let mut table = parse(&std::fs::read_to_string(path)?)?;
     if table.remove("version").is_some_and(|version| version.as_integer() != Some(VERSION)) {
         return Err(format!("this build reads only version {VERSION} of the file").into());
     }
-    let storage = table.remove("storage").map(storage).transpose()?.unwrap_or_default();
+    let storage = section("storage", table.remove("storage").as_ref(), text)?;
+    let catalog =
+        |name: &str, value: &Value| section(&format!("catalogs.{name}"), Some(value), text);
+    let catalogs = section("catalogs", table.remove("catalogs").as_ref(), catalog)?;
     let (command, mut arguments) = (Flags::command(), vec![OsString::from("deltawire")]);
     for (key, value) in &table {
         arguments.extend(flag(&command, key, value)?.map(OsString::from));
@@ -38,7 +46,7 @@ fn load<Flags: Parser>(
         let text = error.to_string();
         text.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
     })?;
-    Ok((config, storage))
+    Ok((config, Sections { storage, catalogs }))
 }
 
 /// The library's own message quotes the line, which may hold a secret.
@@ -60,9 +68,14 @@ fn flag(command: &Command, key: &str, value: &Value) -> Result<Option<String>> {
     }
 }
 
-fn storage(value: Value) -> Result<Storage> {
-    let Value::Table(table) = value else { return Err("`storage` must be a table".into()) };
-    table.iter().map(|(key, value)| Ok((key.clone(), text(key, value)?))).collect()
+fn section<T>(
+    name: &str,
+    value: Option<&Value>,
+    read: impl Fn(&str, &Value) -> Result<T>,
+) -> Result<BTreeMap<String, T>> {
+    let table = value.map(|it| it.as_table().ok_or_else(|| format!("`{name}` must be a table")));
+    let entries = table.transpose()?.into_iter().flatten();
+    entries.map(|(key, value)| Ok((key.clone(), read(key, value)?))).collect()
 }
 
 fn text(key: &str, value: &Value) -> Result<String> {

@@ -19,7 +19,7 @@ pub const DEFAULT_WAREHOUSE: &str = "./warehouse";
 #[derive(Clone, Parser)]
 #[command(args_override_self = true, about = None, long_about = None)]
 pub struct Config {
-    /// A TOML file with any of these flags as keys, and a [storage] table
+    /// A TOML file with any of these flags as keys, and [storage] and [catalogs.NAME] tables
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Where to listen; port 0 picks a free port
@@ -136,6 +136,8 @@ pub struct Config {
     /// Secrets, so they have no flags.
     #[arg(skip)]
     storage: BTreeMap<String, String>,
+    #[arg(skip)]
+    catalogs: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -148,7 +150,8 @@ impl Config {
     /// Puts the file's values under those of the command line, which made `self`.
     pub fn with_file(&self) -> Result<Self> {
         let Some(path) = &self.config else { return Ok(self.clone()) };
-        file::under_command_line(path).map(|(config, storage)| Self { storage, ..config })
+        let (config, file::Sections { storage, catalogs }) = file::under_command_line(path)?;
+        Ok(Self { storage, catalogs, ..config })
     }
 
     /// For a server whose one session lasts as long as the process, however long the prompt waits.
@@ -175,6 +178,7 @@ impl Config {
             memory_bytes: self.memory_limit.or_else(memory::default_limit),
             spill_folder: self.spill_folder.clone(),
             storage: self.storage.clone(),
+            catalogs: self.catalogs.clone(),
             checks_privileges: self.authenticates(),
             private_files: private.flatten().cloned().collect(),
             python: deltawire_engine::python::Options {

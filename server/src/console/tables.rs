@@ -33,7 +33,7 @@ pub async fn list(
 ) -> Answer {
     as_viewer(&shared, &visitor, "list tables".to_owned(), |session| async move {
         let mut databases = Vec::new();
-        for row in rows(&session, Command::ShowDatabases { pattern: None }).await? {
+        for row in rows(&session, Command::ShowDatabases { catalog: None, pattern: None }).await? {
             let shown = row["namespace"].as_str().unwrap_or_default();
             let name = deltawire_syntax::sql::parse_name(shown).unwrap_or(vec![shown.to_owned()]);
             let command = Command::ShowTables { database: Some(name.clone()), pattern: None };
@@ -79,7 +79,7 @@ pub async fn health(
     Query(wanted): Query<Wanted>,
 ) -> Answer {
     as_viewer(&shared, &visitor, format!("health of {wanted}"), |session| async move {
-        Ok(json!(session.table_health(wanted.name()).await?))
+        Ok(json!(Box::pin(session.table_health(wanted.name())).await?))
     })
     .await
 }

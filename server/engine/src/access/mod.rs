@@ -5,6 +5,7 @@
 //! what was asked for. So code that forgets to ask has nothing to read or write with.
 
 mod grounds;
+mod outline;
 mod private;
 mod scope;
 
@@ -21,14 +22,14 @@ use scope::Permit;
 
 pub(crate) use crate::catalog::Need;
 use crate::catalog::{
-    self, Catalog, Object, Policy, Securable, TableName, is_denial, unfit_folder,
+    Catalog, Object, Policy, Router, Securable, TableName, is_denial, unfit_folder,
 };
 use crate::resolve::wait;
 use crate::{Identity, Options, Trace};
 
 pub(crate) struct Gate {
     storage: Storage,
-    catalog: Arc<dyn Catalog>,
+    catalog: Arc<Router>,
     tables: Tables,
     /// `None` unless privileges are checked.
     private: Option<PrivatePlaces>,
@@ -60,13 +61,22 @@ impl Gate {
         warehouse: &Location,
         options: &Options,
     ) -> Result<Arc<Self>> {
-        let catalog = catalog::open(&storage, warehouse).await?;
+        let catalog = Arc::new(Router::open(&storage, warehouse, options).await?);
         let private = options.checks_privileges.then(|| PrivatePlaces::new(warehouse, options));
         Ok(Arc::new(Self { storage, catalog, tables, private: private.transpose()? }))
     }
 
     pub fn checks_privileges(&self) -> bool {
         self.private.is_some()
+    }
+
+    pub fn catalog_names(&self) -> Vec<String> {
+        self.catalog.catalog_names()
+    }
+
+    /// The one that a session starts in.
+    pub fn first_catalog(&self) -> &str {
+        &self.catalog.first
     }
 
     /// For the server's own files.
@@ -95,7 +105,7 @@ impl Access {
     pub fn catalog(&self) -> Arc<dyn Catalog> {
         match &self.caller {
             Some(caller) => self.gate.catalog.for_caller(Arc::clone(&caller.identity)),
-            None => Arc::clone(&self.gate.catalog),
+            None => Arc::clone(&self.gate.catalog) as _,
         }
     }
 
@@ -166,7 +176,7 @@ impl Access {
     pub fn for_new_table(&self, name: &TableName, folder: &Location) -> Result<Self> {
         let Some((who, policy)) = self.policy()? else { return Ok(self.clone()) };
         let real = Links::default().real(folder).ok();
-        let real = real.filter(|real| policy.may_manage(who, &name.database, real));
+        let real = real.filter(|real| policy.may_manage(who, &name.database_name(), real));
         let loan = Some((real.ok_or_else(|| unfit_folder(who, folder))?, Need::Own));
         Ok(self.with_caller(|caller| Caller { loan, ..caller }))
     }

@@ -84,7 +84,8 @@ impl PrivatePlaces {
 fn credential_files(options: &Options) -> Vec<Location> {
     let variables = std::env::vars_os()
         .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
-    let settings = options.storage.clone().into_iter().chain(variables);
+    let given = options.catalogs.values().chain([&options.storage]).flat_map(Clone::clone);
+    let settings = given.chain(variables);
     let names_file = |key: &str| CREDENTIAL_FILES.iter().any(|it| key.to_lowercase().ends_with(it));
     settings
         .filter(|(key, _)| names_file(key))

@@ -17,7 +17,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use signature::{Signature, Sources};
 
 use crate::access::Grounds;
-use crate::catalog::{Object, TableName};
+use crate::catalog::{DatabaseName, Object, TableName};
 use crate::held::Held;
 use crate::observation::Observation;
 use crate::resolve::Namespace;
@@ -61,7 +61,7 @@ pub(crate) struct State {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Environment {
-    pub database: String,
+    pub database: DatabaseName,
     pub settings: BTreeMap<String, String>,
 }
 

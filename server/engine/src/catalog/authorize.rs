@@ -8,7 +8,7 @@ use deltawire_types::Result;
 
 use super::permissions::{Principal, Securable, Stamp};
 use super::state::{Change, State};
-use super::{Need, Policy, denied};
+use super::{DatabaseName, Need, Policy, denied};
 use crate::Identity;
 
 pub(super) struct Authority<'a> {
@@ -22,12 +22,11 @@ impl Authority<'_> {
         let (Self { who, policy, .. }, subject) = (self, change.subject());
         let (is_new, places) = (!policy.exists(&subject), state.is_placed_by(change));
         let own = || policy.require(who, &subject, Need::Own);
-        let create_in =
-            |name: &String| policy.require_create(who, &Securable::Database(name.clone()));
+        let create_in = |name: &String| policy.require_create(who, &Securable::database(name));
         let mut folder = None;
         match change {
             Change::CreateDatabase { name, entry } => {
-                policy.require_create(who, &Securable::Catalog)?;
+                policy.require_create(who, &Securable::catalog())?;
                 if entry.location != format!("{name}.db") {
                     folder = Some(self.place_database(&entry.location)?);
                 }
@@ -39,10 +38,11 @@ impl Authority<'_> {
             Change::PutTable { database, entry, .. } if places => {
                 if is_new { create_in(database) } else { own() }?;
                 let location = self.warehouse.resolve(&entry.location)?;
-                folder = Some(match entry.managed {
-                    true => self.place_managed_table(database, &location)?,
-                    false => self.place_external_table(&location)?,
-                });
+                folder = Some(self.place_table(
+                    &DatabaseName::new(database),
+                    &location,
+                    entry.managed,
+                )?);
             }
             // Writing to plain files changes their partitions, columns and statistics.
             Change::PutTable { .. } | Change::AlterPartitions { .. } => {
@@ -69,7 +69,9 @@ impl Authority<'_> {
             | Change::DropTable { .. }
             | Change::DropView { .. }
             | Change::DropFunction { .. }
-            | Change::Revoke { .. } => own()?,
+            | Change::Revoke { .. }
+            | Change::Track { .. }
+            | Change::Forget { .. } => own()?,
         }
         Ok(Stamp {
             owner: is_new.then(|| Principal::user(&who.user)),
@@ -86,17 +88,28 @@ impl Authority<'_> {
         real.ok_or_else(|| self.cannot_occupy(location))
     }
 
-    fn place_managed_table(&self, database: &str, location: &Location) -> Result<Location> {
+    pub fn place_table(
+        &self,
+        database: &DatabaseName,
+        location: &Location,
+        managed: bool,
+    ) -> Result<Location> {
+        if !managed {
+            return self.place_external_table(location);
+        }
         let real = Links::default().real(location).ok();
         let real = real.filter(|real| self.policy.may_manage(self.who, database, real));
         real.ok_or_else(|| unfit_folder(self.who, location))
     }
 
     fn place_database(&self, stored: &str) -> Result<Location> {
-        let location = self.warehouse.resolve(stored)?;
-        let real = Links::default().real(&location).ok();
+        self.place_database_at(&self.warehouse.resolve(stored)?)
+    }
+
+    pub fn place_database_at(&self, location: &Location) -> Result<Location> {
+        let real = Links::default().real(location).ok();
         let real = real.filter(|real| self.policy.may_occupy(self.who, real));
-        real.ok_or_else(|| self.cannot_occupy(&location))
+        real.ok_or_else(|| self.cannot_occupy(location))
     }
 
     fn act_for(&self, owner: Option<&Principal>) -> Result<()> {

@@ -9,18 +9,20 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use deltawire_storage::{Location, Storage, Store};
 use deltawire_syntax::plan::Privilege;
-use deltawire_types::{Error, Result, quote_name};
+use deltawire_types::{Error, Result};
+use itertools::Itertools;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
+use super::errors::{database_not_empty, default_database_stays};
 use super::log::Log;
-use super::names::check_new_name;
+use super::names::{check_new_database_name, check_new_name};
 use super::state::{Change, Contents, Database, State, Table, View};
 use super::stored_form::stored_location;
 use super::{
-    Catalog, DEFAULT_DATABASE, DatabaseEntry, DatabaseName, Edit, GLOBAL_TEMP_DATABASE, Need,
-    NewDatabase, Object, Policy, RightsChange, Securable, TableEntry, TableName, ViewChoice,
-    ViewEntry, table_exists, table_not_found,
+    Catalog, DEFAULT_DATABASE, DatabaseEntry, DatabaseName, Edit, Need, NewDatabase, Object,
+    Policy, RightsChange, Securable, TableEntry, TableName, ViewChoice, ViewEntry, table_exists,
+    table_not_found,
 };
 use crate::Identity;
 
@@ -30,11 +32,11 @@ const FOLDER: &str = "_catalog";
 pub(super) struct Embedded {
     warehouse: Location,
     store: Store,
-    log: Arc<Log>,
+    pub(super) log: Arc<Log>,
     /// Made when it is first needed at a version.
     policy: Arc<Mutex<Option<Arc<Policy>>>>,
     /// `None` if nothing is checked.
-    caller: Option<Arc<Identity>>,
+    pub(super) caller: Option<Arc<Identity>>,
 }
 
 impl Embedded {
@@ -44,7 +46,11 @@ impl Embedded {
         Ok(Self { warehouse: warehouse.clone(), store, log, policy: Arc::default(), caller: None })
     }
 
-    fn check_table_location(&self, location: &Location) -> Result<()> {
+    pub fn as_caller(&self, who: &Arc<Identity>) -> Self {
+        Self { caller: Some(Arc::clone(who)), ..self.clone() }
+    }
+
+    pub fn check_table_location(&self, location: &Location) -> Result<()> {
         let own = self.store.location();
         if own.contains(location) || location.contains(own) {
             let message = format!("A table at {location} would overlap the catalog's own folder.");
@@ -127,12 +133,12 @@ fn key(name: &TableName) -> (String, String) {
 }
 
 fn securable(name: &DatabaseName) -> Securable {
-    Securable::Database(name.database.clone())
+    Securable::Database(name.clone())
 }
 
 #[async_trait]
 impl Catalog for Embedded {
-    async fn databases(&self) -> Result<Vec<DatabaseEntry>> {
+    async fn databases(&self, _: &str) -> Result<Vec<DatabaseEntry>> {
         let entry = |(name, it): (&String, &Contents)| it.database.entry(&self.warehouse, name);
         let list = |state: &State| {
             let databases = state.databases.iter();
@@ -148,12 +154,7 @@ impl Catalog for Embedded {
 
     async fn create_database(&self, name: &DatabaseName, database: NewDatabase) -> Result<bool> {
         let name = &name.database;
-        check_new_name(name)?;
-        if name == GLOBAL_TEMP_DATABASE {
-            let message = format!("The name {name} is kept for global temporary views.");
-            return Err(Error::analysis("INVALID_SCHEMA_OR_RELATION_NAME", "42602", message)
-                .with("name", quote_name(name)));
-        }
+        check_new_database_name(name)?;
         let NewDatabase { location, comment, properties } = database;
         let location = location
             .map_or_else(|| format!("{name}.db"), |at| stored_location(&self.warehouse, &at));
@@ -162,7 +163,7 @@ impl Catalog for Embedded {
         self.change_if(change, |state| {
             let is_taken = state.databases.contains_key(name);
             if self.visible(state, name).is_none() {
-                self.require_create(state, &Securable::Catalog)?;
+                self.require_create(state, &Securable::catalog())?;
             }
             Ok(!is_taken)
         })
@@ -178,7 +179,7 @@ impl Catalog for Embedded {
             let mut entry =
                 self.contents(state, name)?.database.entry(&self.warehouse, &name.database)?;
             edit(&mut entry)?;
-            let entry = Database::of(&self.warehouse, entry);
+            let entry = Database::of(&self.warehouse, entry)?;
             Ok((Some(Change::AlterDatabase { name: name.database.clone(), entry }), ()))
         })
         .await
@@ -190,9 +191,7 @@ impl Catalog for Embedded {
         cascade: bool,
     ) -> Result<Option<Vec<TableEntry>>> {
         if name.database == DEFAULT_DATABASE {
-            let message = "The default database cannot be dropped.";
-            return Err(Error::analysis("UNSUPPORTED_FEATURE.DROP_DATABASE", "0A000", message)
-                .with("database", name));
+            return Err(default_database_stays(name));
         }
         self.update(|state| {
             self.require(state, &securable(name), Need::Own)?;
@@ -200,14 +199,21 @@ impl Catalog for Embedded {
                 return Ok((None, None));
             };
             if !cascade && !contents.is_empty() {
-                let message = format!("{name} is not empty. Add CASCADE to drop all in it.");
-                return Err(Error::analysis("SCHEMA_NOT_EMPTY", "2BP01", message)
-                    .with("schemaName", quote_name(&name.database)));
+                return Err(database_not_empty(name));
             }
             let change = Change::DropDatabase { name: name.database.clone() };
             Ok((Some(change), Some(self.table_entries(state, name)?)))
         })
         .await
+    }
+
+    async fn names(&self, database: &DatabaseName) -> Result<Vec<String>> {
+        let list = |state: &State| {
+            let Contents { tables, views, .. } = self.contents(state, database)?;
+            let names = tables.keys().merge(views.keys());
+            Ok(names.filter(|name| self.shows(state, &database.table(name))).cloned().collect())
+        };
+        self.log.read(list).await
     }
 
     async fn tables(&self, database: &DatabaseName) -> Result<Vec<TableEntry>> {
@@ -243,10 +249,10 @@ impl Catalog for Embedded {
             if let Some(location) = &external {
                 self.ask(state, |authority| authority.place_external_table(location))?;
             }
-            self.contents(state, &database)?.database.entry(&self.warehouse, &database.database)
+            self.warehouse.resolve(&self.contents(state, &database)?.database.location)
         };
         let folder = self.log.read(find).await?;
-        let location = external.map_or_else(|| folder.location.join(&name.table), Ok)?;
+        let location = external.map_or_else(|| folder.join(&name.table), Ok)?;
         self.check_table_location(&location)?;
         Ok(location)
     }
@@ -365,7 +371,7 @@ impl Catalog for Embedded {
     }
 
     fn for_caller(&self, who: Arc<Identity>) -> Arc<dyn Catalog> {
-        Arc::new(Self { caller: Some(who), ..self.clone() })
+        Arc::new(self.as_caller(&who))
     }
 
     fn policy(&self) -> Result<Arc<Policy>> {

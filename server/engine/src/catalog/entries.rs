@@ -20,8 +20,8 @@ pub struct NewDatabase {
 #[derive(Clone, Debug, PartialEq)]
 pub struct DatabaseEntry {
     pub name: DatabaseName,
-    /// The folder of its managed tables.
-    pub location: Location,
+    /// The folder of its managed tables. A metastore may name a store that the server lacks.
+    pub location: String,
     pub comment: Option<String>,
     pub properties: BTreeMap<String, String>,
 }
@@ -51,6 +51,8 @@ pub struct FileTable {
     pub partitions: Option<Arc<BTreeSet<String>>>,
     pub buckets: Option<Buckets>,
     pub statistics: Option<Statistics>,
+    /// Why new files would break the table for the program that made it.
+    pub read_only: Option<&'static str>,
 }
 
 /// What `ANALYZE TABLE` found.
@@ -65,7 +67,7 @@ pub struct ViewEntry {
     pub name: TableName,
     pub text: String,
     /// Where the names in `text` are looked up.
-    pub database: String,
+    pub database: DatabaseName,
     /// The settings that bear on results, as they were when it was made.
     pub settings: BTreeMap<String, String>,
     pub schema: StructType,

@@ -5,8 +5,31 @@ use deltawire_types::{Error, quote_name, quote_path};
 use super::{DatabaseName, TableName};
 use crate::Identity;
 
+const UNREADABLE: (&str, &str) = ("UNSUPPORTED_CATALOG_TABLE", "0A000");
+
 pub fn is_denial(error: &Error) -> bool {
     error.sql_state() == "42501"
+}
+
+pub fn is_unreadable(error: &Error) -> bool {
+    error.condition() == UNREADABLE.0
+}
+
+/// For something in a metastore that only other programs can use.
+pub(super) fn unreadable(name: &TableName, why: String) -> Error {
+    let message = format!("deltawire cannot use {name}: {}.", why.trim_end_matches('.'));
+    Error::analysis(UNREADABLE.0, UNREADABLE.1, message).with("tableName", name)
+}
+
+pub(super) fn database_not_empty(name: &DatabaseName) -> Error {
+    let message = format!("{name} is not empty. Add CASCADE to drop all in it.");
+    Error::analysis("SCHEMA_NOT_EMPTY", "2BP01", message)
+        .with("schemaName", quote_name(&name.database))
+}
+
+pub(super) fn default_database_stays(name: &DatabaseName) -> Error {
+    let message = "The default database cannot be dropped.";
+    Error::analysis("UNSUPPORTED_FEATURE.DROP_DATABASE", "0A000", message).with("database", name)
 }
 
 /// `lack` goes on from the user's name.

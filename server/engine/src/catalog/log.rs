@@ -18,7 +18,8 @@ use super::state::{Change, State};
 
 /// The newest format that this release reads. A file has the oldest that holds all it says, so
 /// that only a release which would ignore some of that refuses it.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
+const FORMAT_WITHOUT_METASTORES: u32 = 4;
 const FORMAT_WITHOUT_PYTHON: u32 = 3;
 const FORMAT_WITHOUT_RIGHTS: u32 = 2;
 const CHECKPOINT: &str = "checkpoint.json";
@@ -121,8 +122,8 @@ impl Log {
             return Err(self.damaged(&previous, "it is missing"));
         }
         let path = self.entry_path(known + 1)?;
-        let format =
-            format_for(change.is_of_rights() || stamp != Stamp::default(), change.grants_python());
+        let has_rights = change.is_of_rights() || stamp != Stamp::default();
+        let format = format_for(has_rights, change.grants_python(), change.names_other_catalog());
         let bytes = encode(&Entry { format, id: uuid::Uuid::new_v4().to_string(), change, stamp })?;
         let put = self.store.put_if_absent(&path, bytes.clone()).await;
         match put {
@@ -141,8 +142,12 @@ impl Log {
     async fn write_checkpoint(&self) -> Result<()> {
         let bytes = self
             .read(|state| {
-                let format =
-                    format_for(!state.permissions.is_empty(), state.permissions.grant_python());
+                let rights = &state.permissions;
+                let format = format_for(
+                    !rights.is_empty(),
+                    rights.grant_python(),
+                    state.names_other_catalog(),
+                );
                 encode(&Checkpoint { format, state })
             })
             .await?;
@@ -182,9 +187,10 @@ impl Log {
     }
 }
 
-fn format_for(has_rights: bool, grants_python: bool) -> u32 {
+fn format_for(has_rights: bool, grants_python: bool, names_other_catalog: bool) -> u32 {
     match (has_rights, grants_python) {
-        (_, true) => FORMAT,
+        _ if names_other_catalog => FORMAT,
+        (_, true) => FORMAT_WITHOUT_METASTORES,
         (true, false) => FORMAT_WITHOUT_PYTHON,
         (false, false) => FORMAT_WITHOUT_RIGHTS,
     }

@@ -6,10 +6,12 @@ mod authorize;
 mod embedded;
 mod entries;
 mod errors;
+mod external;
 mod log;
 mod names;
 mod permissions;
 mod policy;
+mod router;
 mod state;
 mod stored_form;
 #[cfg(test)]
@@ -20,7 +22,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use deltawire_storage::{Location, Storage};
+use deltawire_storage::Location;
 use deltawire_syntax::plan::Privilege;
 use deltawire_types::Result;
 
@@ -29,11 +31,14 @@ pub use entries::{
     DatabaseEntry, FileTable, NewDatabase, Object, Statistics, TableEntry, ViewEntry,
 };
 pub use errors::{
-    database_not_found, denied, is_denial, not_a_table, table_exists, table_not_found,
+    database_not_found, denied, is_denial, is_unreadable, not_a_table, table_exists,
+    table_not_found,
 };
+pub use external::{Outline, check_definition, only_tables};
 pub use names::{DEFAULT_CATALOG, DEFAULT_DATABASE, DatabaseName, GLOBAL_TEMP_DATABASE, TableName};
 pub use permissions::{Principal, Securable};
 pub use policy::{Need, Policy, lacks};
+pub use router::Router;
 
 use crate::Identity;
 
@@ -53,7 +58,7 @@ pub type ViewChoice<'a> = &'a (dyn Fn(Option<Object>) -> Result<Option<ViewEntry
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
     /// In order of name.
-    async fn databases(&self) -> Result<Vec<DatabaseEntry>>;
+    async fn databases(&self, catalog: &str) -> Result<Vec<DatabaseEntry>>;
 
     async fn database(&self, name: &DatabaseName) -> Result<Option<DatabaseEntry>>;
 
@@ -73,7 +78,11 @@ pub trait Catalog: Debug + Send + Sync {
         cascade: bool,
     ) -> Result<Option<Vec<TableEntry>>>;
 
-    /// In order of name. An error if there is no such database.
+    /// Of the tables and views, in order. An error if there is no such database.
+    async fn names(&self, database: &DatabaseName) -> Result<Vec<String>>;
+
+    /// In order of name, without those that are [`is_unreadable`]. An error if there is no such
+    /// database.
     async fn tables(&self, database: &DatabaseName) -> Result<Vec<TableEntry>>;
 
     async fn table(&self, name: &TableName) -> Result<Option<TableEntry>>;
@@ -125,6 +134,16 @@ pub trait Catalog: Debug + Send + Sync {
     /// Whether there was one.
     async fn drop_function(&self, name: &TableName) -> Result<bool>;
 
+    /// Whether it keeps an outline of the Delta table at `location`, for other programs.
+    fn outlines(&self, _location: &Location) -> bool {
+        false
+    }
+
+    /// Whether any outline had to change.
+    async fn publish(&self, _location: &Location, _outline: &Outline) -> Result<bool> {
+        Ok(false)
+    }
+
     /// The same catalog as `who` may see and change it. What they create is theirs.
     fn for_caller(&self, who: Arc<Identity>) -> Arc<dyn Catalog>;
 
@@ -138,9 +157,4 @@ pub trait Catalog: Debug + Send + Sync {
     async fn check_visible(&self, on: &Securable) -> Result<()>;
 
     async fn change_rights(&self, on: &Securable, change: RightsChange) -> Result<()>;
-}
-
-/// Opens the embedded catalog. Nothing is written until the first change.
-pub async fn open(storage: &Storage, warehouse: &Location) -> Result<Arc<dyn Catalog>> {
-    Ok(Arc::new(embedded::Embedded::open(storage, warehouse).await?))
 }

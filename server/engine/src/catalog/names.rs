@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use deltawire_types::{Error, Result, quote_path, same_name};
+use deltawire_types::{Error, Result, quote_name, quote_path, same_name};
 
 pub const DEFAULT_CATALOG: &str = "spark_catalog";
 pub const DEFAULT_DATABASE: &str = "default";
@@ -13,14 +13,14 @@ pub const GLOBAL_TEMP_DATABASE: &str = "global_temp";
 const MAX_NAME_LENGTH: usize = 252;
 
 /// Prints as errors show it: `` `spark_catalog`.`db` ``.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DatabaseName {
     pub catalog: String,
     pub database: String,
 }
 
 /// Prints as errors show it: `` `spark_catalog`.`db`.`t` ``.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     pub catalog: String,
     pub database: String,
@@ -28,32 +28,57 @@ pub struct TableName {
 }
 
 impl DatabaseName {
+    /// In the embedded catalog.
     pub fn new(database: &str) -> Self {
-        Self { catalog: DEFAULT_CATALOG.to_owned(), database: database.to_lowercase() }
+        Self::of(DEFAULT_CATALOG, database)
     }
 
-    /// Completes `db` or `spark_catalog.db`.
-    pub fn resolve(name: &[String]) -> Result<Self> {
-        match without_catalog(name) {
-            [database] => Ok(Self::new(database)),
+    pub fn of(catalog: &str, database: &str) -> Self {
+        Self { catalog: catalog.to_lowercase(), database: database.to_lowercase() }
+    }
+
+    /// Completes `db` or `catalog.db`. That catalog need not exist.
+    pub fn resolve(name: &[String], current: &Self) -> Result<Self> {
+        match name {
+            [database] => Ok(Self::of(&current.catalog, database)),
+            [catalog, database] => Ok(Self::of(catalog, database)),
             _ => Err(too_many_parts(name)),
         }
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.catalog == DEFAULT_CATALOG
     }
 
     pub fn table(&self, table: &str) -> TableName {
         let Self { catalog, database } = self.clone();
         TableName { catalog, database, table: table.to_lowercase() }
     }
+
+    pub fn parts(&self) -> Vec<String> {
+        vec![self.catalog.clone(), self.database.clone()]
+    }
 }
 
 impl TableName {
-    /// Completes `t`, `db.t` or `spark_catalog.db.t`.
-    pub fn resolve(name: &[String], current_database: &str) -> Result<Self> {
-        match (name, without_catalog(name)) {
-            ([table], _) => Ok(DatabaseName::new(current_database).table(table)),
-            (_, [database, table]) => Ok(DatabaseName::new(database).table(table)),
+    /// Completes `t`, `db.t` or `catalog.db.t`. That catalog need not exist.
+    pub fn resolve(name: &[String], current: &DatabaseName) -> Result<Self> {
+        match name {
+            [table] => Ok(current.table(table)),
+            [database, table] if !same_name(database, DEFAULT_CATALOG) => {
+                Ok(DatabaseName::of(&current.catalog, database).table(table))
+            }
+            [catalog, database, table] => Ok(DatabaseName::of(catalog, database).table(table)),
             _ => Err(too_many_parts(name)),
         }
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.catalog == DEFAULT_CATALOG
+    }
+
+    pub fn is_in(&self, database: &DatabaseName) -> bool {
+        self.catalog == database.catalog && self.database == database.database
     }
 
     pub fn database_name(&self) -> DatabaseName {
@@ -78,10 +103,13 @@ impl fmt::Display for TableName {
 }
 
 /// Names become folders, so this rule is what keeps a managed table inside its database's folder.
-pub(super) fn check_new_name(name: &str) -> Result<()> {
-    if (1..=MAX_NAME_LENGTH).contains(&name.len())
+pub(super) fn is_folder_name(name: &str) -> bool {
+    (1..=MAX_NAME_LENGTH).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    {
+}
+
+pub(super) fn check_new_name(name: &str) -> Result<()> {
+    if is_folder_name(name) {
         return Ok(());
     }
     let name = quote_path(&[name]);
@@ -92,18 +120,20 @@ pub(super) fn check_new_name(name: &str) -> Result<()> {
     Err(Error::analysis("INVALID_SCHEMA_OR_RELATION_NAME", "42602", message).with("name", name))
 }
 
-fn without_catalog(name: &[String]) -> &[String] {
-    match name {
-        [catalog, rest @ ..] if !rest.is_empty() && same_name(catalog, DEFAULT_CATALOG) => rest,
-        _ => name,
+pub(super) fn check_new_database_name(name: &str) -> Result<()> {
+    if name != GLOBAL_TEMP_DATABASE {
+        return check_new_name(name);
     }
+    let message = format!("The name {name} is kept for global temporary views.");
+    Err(Error::analysis("INVALID_SCHEMA_OR_RELATION_NAME", "42602", message)
+        .with("name", quote_name(name)))
 }
 
-fn too_many_parts(name: &[String]) -> Error {
+pub(super) fn too_many_parts(name: &[String]) -> Error {
     let name = quote_path(name);
     let message = format!(
-        "{name} does not fit the only catalog, {DEFAULT_CATALOG}, where a database's name has \
-         one part."
+        "{name} fits none of the catalogs, in each of which a database's name has one part. \
+         SHOW CATALOGS lists them."
     );
     Error::analysis("REQUIRES_SINGLE_PART_NAMESPACE", "42K05", message)
         .with("sessionCatalog", DEFAULT_CATALOG)

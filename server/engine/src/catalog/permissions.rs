@@ -6,19 +6,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use deltawire_syntax::plan::{self, Privilege};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::TableName;
 use super::state::Change;
+use super::{DEFAULT_CATALOG, DatabaseName, TableName};
 use crate::Identity;
 
 /// Something that privileges are granted on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Securable {
-    Catalog,
-    Database(String),
-    /// A table or view, after its database.
-    Object(String, String),
+    Catalog(String),
+    Database(DatabaseName),
+    /// A table or view.
+    Object(TableName),
     /// A URI: relative to the warehouse, or absolute.
     Location(String),
 }
@@ -33,6 +34,17 @@ pub struct Rights {
     pub grants: BTreeMap<Principal, BTreeSet<String>>,
     /// See [`Stamp::folder`].
     pub(super) folder: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) seen: Option<Seen>,
+}
+
+/// A metastore's table as it was last found, which tells when another program has moved or replaced it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seen {
+    /// In seconds.
+    pub created: Option<i64>,
+    /// An absolute URI.
+    pub location: String,
 }
 
 /// What a server that checks privileges adds to a change.
@@ -52,15 +64,54 @@ pub(super) struct Permissions(pub BTreeMap<Securable, Rights>);
 
 impl Securable {
     pub fn of(name: &TableName) -> Self {
-        Self::Object(name.database.clone(), name.table.clone())
+        Self::Object(name.clone())
+    }
+
+    /// The embedded catalog.
+    pub fn catalog() -> Self {
+        Self::Catalog(DEFAULT_CATALOG.to_owned())
+    }
+
+    pub(super) fn database(name: &str) -> Self {
+        Self::Database(DatabaseName::new(name))
+    }
+
+    pub(super) fn object(database: &str, name: &str) -> Self {
+        Self::Object(DatabaseName::new(database).table(name))
+    }
+
+    /// Its full name. A location has none.
+    pub fn parts(&self) -> Vec<String> {
+        match self {
+            Self::Catalog(name) => vec![name.clone()],
+            Self::Database(name) => name.parts(),
+            Self::Object(name) => name.parts(),
+            Self::Location(_) => Vec::new(),
+        }
+    }
+
+    /// Its name, without the catalog if that is the embedded one.
+    pub fn short_name(&self) -> Vec<String> {
+        let parts = self.parts();
+        let skipped = usize::from(parts.len() > 1 && !self.is_in_metastore());
+        parts.into_iter().skip(skipped).collect()
+    }
+
+    pub fn is_in_metastore(&self) -> bool {
+        match self {
+            Self::Catalog(catalog)
+            | Self::Database(DatabaseName { catalog, .. })
+            | Self::Object(TableName { catalog, .. }) => catalog != DEFAULT_CATALOG,
+            Self::Location(_) => false,
+        }
     }
 
     /// Itself, and then those whose privileges it inherits by name.
     pub fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), |own| match own {
-            Self::Object(database, _) => Some(Self::Database(database.clone())),
-            Self::Database(_) => Some(Self::Catalog),
-            Self::Catalog | Self::Location(_) => None,
+            Self::Object(name) => Some(Self::Database(name.database_name())),
+            Self::Database(name) => Some(Self::Catalog(name.catalog.clone())),
+            Self::Catalog(_) | Self::Location(_) => None,
         })
     }
 }
@@ -68,9 +119,11 @@ impl Securable {
 impl From<Securable> for String {
     fn from(securable: Securable) -> Self {
         match securable {
-            Securable::Catalog => "catalog".to_owned(),
-            Securable::Database(name) => format!("database:{name}"),
-            Securable::Object(database, name) => format!("table:{database}.{name}"),
+            // Glue's names may hold dots.
+            on if on.is_in_metastore() => format!("metastore:{}", Value::from(on.parts())),
+            Securable::Catalog(_) => "catalog".to_owned(),
+            Securable::Database(name) => format!("database:{}", name.database),
+            Securable::Object(name) => format!("table:{}.{}", name.database, name.table),
             Securable::Location(uri) => format!("location:{uri}"),
         }
     }
@@ -80,13 +133,22 @@ impl TryFrom<String> for Securable {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        let in_metastore = |parts: Vec<String>| match &parts[..] {
+            [catalog] => Some(Self::Catalog(catalog.clone())),
+            [catalog, name] => Some(Self::Database(DatabaseName::of(catalog, name))),
+            [catalog, database, name] => {
+                Some(Self::Object(DatabaseName::of(catalog, database).table(name)))
+            }
+            _ => None,
+        };
         let parsed = match text.split_once(':') {
-            None if text == "catalog" => Some(Self::Catalog),
-            Some(("database", name)) => Some(Self::Database(name.into())),
-            Some(("table", name)) => name
-                .split_once('.')
-                .map(|(database, name)| Self::Object(database.into(), name.into())),
+            None if text == "catalog" => Some(Self::catalog()),
+            Some(("database", name)) => Some(Self::database(name)),
+            Some(("table", name)) => {
+                name.split_once('.').map(|(database, name)| Self::object(database, name))
+            }
             Some(("location", uri)) => Some(Self::Location(uri.into())),
+            Some(("metastore", parts)) => serde_json::from_str(parts).ok().and_then(in_metastore),
             _ => None,
         };
         parsed.ok_or_else(|| format!("privileges on {text:?} are unknown"))
@@ -151,13 +213,17 @@ impl Permissions {
         let mut rights = self.0.remove(&subject).unwrap_or_default();
         match change {
             Change::DropTable { .. } | Change::DropView { .. } => return,
-            Change::DropDatabase { name } => {
-                return self
-                    .0
-                    .retain(|on, _| !matches!(on, Securable::Object(own, _) if own == name));
+            Change::DropDatabase { .. } | Change::Forget { .. } => return self.empty(&subject),
+            Change::Track { seen, rights_of, .. } => {
+                if rights_of.as_ref() != Some(&subject) {
+                    self.empty(&subject);
+                    rights =
+                        rights_of.as_ref().and_then(|old| self.0.remove(old)).unwrap_or_default();
+                }
+                rights.seen.clone_from(seen);
             }
             Change::Rename { database, to, .. } => {
-                return self.keep(Securable::Object(database.clone(), to.clone()), rights);
+                return self.keep(Securable::object(database, to), rights);
             }
             Change::Grant { privileges, to, .. } => {
                 for principal in to {
@@ -174,6 +240,13 @@ impl Permissions {
         rights.owner = stamp.owner.or(rights.owner);
         rights.folder = stamp.folder.or(rights.folder.filter(|_| !places));
         self.keep(subject, rights);
+    }
+
+    /// Ends the rights on all that is in a database.
+    fn empty(&mut self, around: &Securable) {
+        if let Securable::Database(database) = around {
+            self.0.retain(|on, _| !matches!(on, Securable::Object(name) if name.is_in(database)));
+        }
     }
 
     fn keep(&mut self, on: Securable, rights: Rights) {

@@ -6,12 +6,12 @@ use std::collections::HashMap;
 
 use deltawire_storage::{Links, Location};
 use deltawire_syntax::plan::Privilege;
-use deltawire_types::{Error, Result, quote_name, quote_path};
+use deltawire_types::{Error, Result, quote_path};
 
 use super::permissions::{Permissions, Principal, Rights, Securable};
 use super::state::State;
 use super::stored_form::stored_location;
-use super::{DEFAULT_CATALOG, DEFAULT_DATABASE, TableName, denied};
+use super::{DEFAULT_DATABASE, DatabaseName, TableName, denied};
 use crate::Identity;
 
 /// What a statement wants of a table or of files. Each includes those before it.
@@ -36,7 +36,7 @@ pub struct Policy {
 enum Kind {
     Database,
     View,
-    /// With its folder, unless this server cannot tell where that is.
+    /// With its folder, unless this server cannot tell where that is, or it is another table's.
     Table(Option<Location>),
 }
 
@@ -52,8 +52,8 @@ impl Policy {
             granted_places: Vec::new(),
         };
         for (database, contents) in &state.databases {
-            let named = |name: &String| Securable::Object(database.clone(), name.clone());
-            policy.objects.insert(Securable::Database(database.clone()), Kind::Database);
+            let named = |name: &String| Securable::object(database, name);
+            policy.objects.insert(Securable::database(database), Kind::Database);
             policy.objects.extend(contents.views.keys().map(|name| (named(name), Kind::View)));
             for (name, table) in &contents.tables {
                 let folder = policy
@@ -65,14 +65,30 @@ impl Policy {
                 policy.objects.insert(named(name), Kind::Table(folder));
             }
         }
+        // Whoever can write to a metastore could otherwise claim the files of one of those tables.
+        let is_free = |folder: &Location| policy.table_around(folder).is_none();
+        let seen = state.permissions.0.iter().filter(|(_, rights)| rights.seen.is_some());
+        let seen: Vec<_> =
+            seen.map(|(on, _)| (on, policy.noted_folder(on).filter(is_free))).collect();
+        for (on, folder) in seen {
+            if let Some(folder) = folder.clone() {
+                policy.tables_at.entry(folder).or_default().push(on.clone());
+            }
+            policy.objects.insert(on.clone(), Kind::Table(folder));
+        }
         let granted = state.permissions.0.keys();
         policy.granted_places =
             granted.filter_map(|on| Some((policy.place_of(on)?, on.clone()))).collect();
         Ok(policy)
     }
 
+    /// Of a metastore it knows the tables that have been used, and takes every database to exist.
     pub fn exists(&self, on: &Securable) -> bool {
-        matches!(on, Securable::Catalog | Securable::Location(_)) || self.objects.contains_key(on)
+        match on {
+            Securable::Catalog(_) | Securable::Location(_) => true,
+            Securable::Database(name) if !name.is_embedded() => true,
+            _ => self.objects.contains_key(on),
+        }
     }
 
     pub fn is_view(&self, on: &Securable) -> bool {
@@ -149,7 +165,7 @@ impl Policy {
     pub fn require_to_name(&self, who: &Identity, name: &TableName) -> Result<()> {
         match self.level(who, &Securable::of(name)) {
             Some(_) => Ok(()),
-            None => self.require_create(who, &Securable::Database(name.database.clone())),
+            None => self.require_create(who, &Securable::Database(name.database_name())),
         }
     }
 
@@ -165,10 +181,10 @@ impl Policy {
 
     pub fn require_python(&self, who: &Identity) -> Result<()> {
         let is_given = |rights: &Rights| rights.gives(who, Privilege::Python);
-        if who.is_administrator || self.any_in_lineage(&Securable::Catalog, is_given) {
+        if who.is_administrator || self.any_in_lineage(&Securable::catalog(), is_given) {
             return Ok(());
         }
-        Err(denied(who, format_args!("needs PYTHON on {}", described(&Securable::Catalog))))
+        Err(denied(who, format_args!("needs PYTHON on {}", described(&Securable::catalog()))))
     }
 
     /// Whether `who` may learn which names in a database, or in the catalog, are taken.
@@ -176,12 +192,13 @@ impl Policy {
         self.level(who, within).is_some() || self.require_create(who, within).is_ok()
     }
 
-    pub(super) fn sees_database(&self, who: &Identity, database: &str) -> bool {
-        let first = Securable::Object(database.to_owned(), String::new());
-        let is_inside = |on: &Securable| matches!(on, Securable::Object(own, _) if own == database);
+    pub(super) fn sees_database(&self, who: &Identity, database: &DatabaseName) -> bool {
+        let first = Securable::Object(database.table(""));
+        let is_inside =
+            |on: &Securable| matches!(on, Securable::Object(name) if name.is_in(database));
         let mut inside = self.permissions.0.range(first..).take_while(|(on, _)| is_inside(on));
-        database == DEFAULT_DATABASE
-            || self.knows_names(who, &Securable::Database(database.to_owned()))
+        database.is_embedded() && database.database == DEFAULT_DATABASE
+            || self.knows_names(who, &Securable::Database(database.clone()))
             || inside.any(|(_, rights)| rights.concerns(who))
     }
 
@@ -216,8 +233,8 @@ impl Policy {
     }
 
     /// Whether `folder` is fit for a new managed table of `database`.
-    pub fn may_manage(&self, who: &Identity, database: &str, folder: &Location) -> bool {
-        let database = Securable::Database(database.to_owned());
+    pub fn may_manage(&self, who: &Identity, database: &DatabaseName, folder: &Location) -> bool {
+        let database = Securable::Database(database.clone());
         self.require_create(who, &database).is_ok()
             && self.noted_folder(&database).is_none_or(|own| own.contains(folder))
             && self.owns_table_around(who, folder)
@@ -270,7 +287,7 @@ impl Policy {
 pub fn lacks(who: &Identity, need: Need, on: &Securable) -> Error {
     let shown = described(on);
     match (need, on) {
-        (_, Securable::Catalog | Securable::Location(_)) => denied(who, "is no administrator"),
+        (_, Securable::Catalog(_) | Securable::Location(_)) => denied(who, "is no administrator"),
         (Need::Read, _) => denied(who, format_args!("needs SELECT on {shown}, if that exists")),
         (Need::Modify, _) => denied(who, format_args!("needs SELECT and MODIFY on {shown}")),
         (Need::Own, _) => denied(who, format_args!("does not own {shown}")),
@@ -279,9 +296,9 @@ pub fn lacks(who: &Identity, need: Need, on: &Securable) -> Error {
 
 fn described(on: &Securable) -> String {
     match on {
-        Securable::Catalog => format!("the catalog {DEFAULT_CATALOG}"),
-        Securable::Database(name) => format!("the database {}", quote_name(name)),
-        Securable::Object(database, name) => quote_path(&[database, name]),
+        Securable::Catalog(name) => format!("the catalog {name}"),
+        Securable::Database(_) => format!("the database {}", quote_path(&on.short_name())),
+        Securable::Object(_) => quote_path(&on.short_name()),
         Securable::Location(uri) => format!("the location {uri}"),
     }
 }

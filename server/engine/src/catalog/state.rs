@@ -8,7 +8,7 @@ use std::sync::Arc;
 use deltawire_syntax::plan::Privilege;
 use serde::{Deserialize, Serialize};
 
-use super::permissions::{Permissions, Principal, Securable, Stamp};
+use super::permissions::{Permissions, Principal, Securable, Seen, Stamp};
 use super::{DEFAULT_DATABASE, Statistics};
 
 /// What the log holds up to and including entry `version`.
@@ -73,6 +73,9 @@ pub(super) struct Buckets {
 #[serde(rename_all = "camelCase")]
 pub(super) struct View {
     pub text: String,
+    /// That of `database`, unless it is the embedded one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
     pub database: String,
     pub settings: BTreeMap<String, String>,
     pub schema: serde_json::Value,
@@ -83,7 +86,7 @@ pub(super) struct View {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Change {
     CreateDatabase { name: String, entry: Database },
     DropDatabase { name: String },
@@ -99,6 +102,9 @@ pub(super) enum Change {
     Grant { on: Securable, privileges: Vec<String>, to: Vec<Principal> },
     Revoke { on: Securable, privileges: Vec<String>, from: Vec<Principal> },
     SetOwner { on: Securable, owner: Principal },
+    // Of something in a metastore. It starts afresh, unless it takes the rights of another name or its own.
+    Track { on: Securable, seen: Option<Seen>, rights_of: Option<Securable> },
+    Forget { on: Securable },
 }
 
 impl Change {
@@ -109,24 +115,29 @@ impl Change {
             | Self::DropDatabase { name }
             | Self::AlterDatabase { name, .. }
             | Self::PutFunction { database: name, .. }
-            | Self::DropFunction { database: name, .. } => Securable::Database(name.clone()),
+            | Self::DropFunction { database: name, .. } => Securable::database(name),
             Self::PutTable { database, name, .. }
             | Self::DropTable { database, name }
             | Self::AlterPartitions { database, name, .. }
             | Self::PutView { database, name, .. }
             | Self::DropView { database, name }
-            | Self::Rename { database, name, .. } => {
-                Securable::Object(database.clone(), name.clone())
-            }
-            Self::Grant { on, .. } | Self::Revoke { on, .. } | Self::SetOwner { on, .. } => {
-                on.clone()
-            }
+            | Self::Rename { database, name, .. } => Securable::object(database, name),
+            Self::Grant { on, .. }
+            | Self::Revoke { on, .. }
+            | Self::SetOwner { on, .. }
+            | Self::Track { on, .. }
+            | Self::Forget { on } => on.clone(),
         }
     }
 
     pub fn grants_python(&self) -> bool {
         let is_python = |name: &String| name == Privilege::Python.name();
         matches!(self, Self::Grant { privileges, .. } if privileges.iter().any(is_python))
+    }
+
+    pub fn names_other_catalog(&self) -> bool {
+        self.subject().is_in_metastore()
+            || matches!(self, Self::PutView { entry, .. } if entry.catalog.is_some())
     }
 
     pub fn is_of_rights(&self) -> bool {
@@ -166,6 +177,12 @@ impl Contents {
 impl State {
     pub fn table(&self, database: &str, name: &str) -> Option<&Table> {
         self.databases.get(database)?.tables.get(name)
+    }
+
+    pub fn names_other_catalog(&self) -> bool {
+        let mut views = self.databases.values().flat_map(|contents| contents.views.values());
+        views.any(|view| view.catalog.is_some())
+            || self.permissions.0.keys().any(Securable::is_in_metastore)
     }
 
     /// Whether `change` gives a database or table a location that it did not have.
@@ -227,7 +244,11 @@ impl State {
             Change::DropFunction { database, name } => {
                 self.databases.get_mut(&database)?.functions.remove(&name)?;
             }
-            Change::Grant { .. } | Change::Revoke { .. } | Change::SetOwner { .. } => {}
+            Change::Grant { .. }
+            | Change::Revoke { .. }
+            | Change::SetOwner { .. }
+            | Change::Track { .. }
+            | Change::Forget { .. } => {}
         }
         self.version += 1;
         Some(())

@@ -6,7 +6,9 @@ use deltawire_types::{Error, Result, StructType};
 use serde_json::Value;
 
 use super::state::{Buckets, Database, Definition, Table, View};
-use super::{DatabaseEntry, DatabaseName, FileTable, TableEntry, TableName, ViewEntry};
+use super::{
+    DEFAULT_CATALOG, DatabaseEntry, DatabaseName, FileTable, TableEntry, TableName, ViewEntry,
+};
 
 /// The JSON reader stops at 128 levels, of which the files' own structure takes a few.
 const MAX_SCHEMA_DEPTH: usize = 110;
@@ -22,15 +24,19 @@ pub(super) fn stored_location(warehouse: &Location, location: &Location) -> Stri
 }
 
 impl Database {
-    pub fn of(warehouse: &Location, entry: DatabaseEntry) -> Self {
+    pub fn of(warehouse: &Location, entry: DatabaseEntry) -> Result<Self> {
         let DatabaseEntry { location, comment, properties, .. } = entry;
-        Self { location: stored_location(warehouse, &location), comment, properties }
+        Ok(Self {
+            location: stored_location(warehouse, &Location::parse(&location)?),
+            comment,
+            properties,
+        })
     }
 
     pub fn entry(&self, warehouse: &Location, name: &str) -> Result<DatabaseEntry> {
         Ok(DatabaseEntry {
             name: DatabaseName::new(name),
-            location: warehouse.resolve(&self.location)?,
+            location: warehouse.resolve(&self.location)?.to_string(),
             comment: self.comment.clone(),
             properties: self.properties.clone(),
         })
@@ -86,6 +92,7 @@ impl Definition {
             partitions: self.partitions.clone(),
             buckets: self.buckets.clone().map(buckets),
             statistics: self.statistics,
+            read_only: None,
         })
     }
 }
@@ -95,7 +102,8 @@ impl View {
         Ok(Self {
             schema: stored_schema(&entry.schema)?,
             text: entry.text,
-            database: entry.database,
+            catalog: (!entry.database.is_embedded()).then_some(entry.database.catalog),
+            database: entry.database.database,
             settings: entry.settings,
             query_columns: entry.query_columns,
             schema_mode: entry.schema_mode.name().to_owned(),
@@ -112,7 +120,10 @@ impl View {
         Ok(ViewEntry {
             name,
             text,
-            database,
+            database: DatabaseName::of(
+                self.catalog.as_deref().unwrap_or(DEFAULT_CATALOG),
+                &database,
+            ),
             settings,
             schema: StructType::from_json(&self.schema)?,
             query_columns,

@@ -1,6 +1,7 @@
 use std::fs;
 use std::path::Path;
 
+use deltawire_storage::Storage;
 use deltawire_types::{DataType, StructField};
 use futures::future::try_join_all;
 
@@ -8,7 +9,8 @@ use super::log::CHECKPOINT_INTERVAL;
 use super::*;
 
 async fn open_at(folder: &Path) -> Result<Arc<dyn Catalog>> {
-    open(&Storage::new(), &Location::parse(folder.to_str().unwrap())?).await
+    let warehouse = Location::parse(folder.to_str().unwrap())?;
+    Ok(Arc::new(Router::open(&Storage::new(), &warehouse, &Default::default()).await?))
 }
 
 async fn create(catalog: &Arc<dyn Catalog>, table: &str) -> Result<bool> {
@@ -61,8 +63,8 @@ async fn damage_and_newer_formats_are_refused() {
     create(&catalog, "a").await.unwrap();
     create(&catalog, "b").await.unwrap();
 
-    fs::write(entry(folder, 3), r#"{"format":5,"change":{"grant":{}}}"#).unwrap();
-    assert!(create(&catalog, "c").await.unwrap_err().message().contains("catalog format 5"));
+    fs::write(entry(folder, 3), r#"{"format":6,"change":{"grant":{}}}"#).unwrap();
+    assert!(create(&catalog, "c").await.unwrap_err().message().contains("catalog format 6"));
     fs::write(entry(folder, 3), "{").unwrap();
     assert_eq!(open_at(folder).await.unwrap_err().condition(), "CATALOG_DAMAGED");
     fs::remove_file(entry(folder, 3)).unwrap();

@@ -15,6 +15,7 @@ use super::columns::rename_all;
 use super::decorrelate::is_correlated;
 use super::relation::{Column, Namespace, Relation, project};
 use crate::cache::{Key, Read};
+use crate::catalog::DatabaseName;
 use crate::views::{View, ViewName};
 
 #[derive(Clone, Debug, Default)]
@@ -213,8 +214,9 @@ impl Resolver {
     }
 
     /// The database that a one-part table name is in.
-    pub(super) fn database(&self) -> &str {
-        self.bindings.view.as_ref().map_or(&self.context.database, |view| &view.database)
+    pub(super) fn database(&self) -> DatabaseName {
+        let current = || DatabaseName::of(&self.context.catalog, &self.context.database);
+        self.bindings.view.as_ref().map_or_else(current, |view| view.database.clone())
     }
 
     fn common_table(&mut self, table: &CommonTable) -> Result<Relation> {

@@ -27,7 +27,7 @@ impl Resolver {
         options: &Options,
         time_travel: Option<&TimeTravel>,
     ) -> Result<Relation> {
-        let name = TableName::resolve(written, self.database())?;
+        let name = TableName::resolve(written, &self.database())?;
         let is_plain = options.is_empty() && time_travel.is_none();
         let is_own = |key: &Key| is_plain && matches!(key, Key::Stored(own) if *own == name);
         let relation = self.cached_or(is_own, |resolver| {

@@ -19,7 +19,7 @@ use super::expression::{Scope, Value};
 use super::relation::{Column, Namespace, Relation, project};
 use super::source::only_delta_path;
 use super::{Resolver, wait};
-use crate::catalog::{Object, TableName, table_not_found};
+use crate::catalog::{DatabaseName, Object, TableName, table_not_found};
 use crate::streaming::source::{self, Slice, Source};
 use crate::streaming::{Operator, Role, Tap};
 use crate::tables::delta_path;
@@ -32,7 +32,7 @@ const DELAY_MARK: &str = "spark.watermarkDelayMs";
 #[derive(Default)]
 pub(crate) struct Streams {
     /// How each source was asked for, and in which database.
-    pub reads: Vec<(Plan, String)>,
+    pub reads: Vec<(Plan, DatabaseName)>,
     /// The rows of each source. A batch brings them, and otherwise there are none.
     pub slices: Vec<Slice>,
     /// The sources that this request was the first to ask for.
@@ -70,7 +70,7 @@ impl Resolver {
             let view = self.relation(read)?;
             return if self.is_stream(&view.plan) { Ok(view) } else { Err(not_a_source(name)) };
         }
-        let asked = (read.clone(), self.database().to_owned());
+        let asked = (read.clone(), self.database());
         let known = self.streams.reads.iter().position(|known| *known == asked);
         let number = known.unwrap_or(self.streams.reads.len());
         if known.is_none() {
@@ -86,7 +86,7 @@ impl Resolver {
         Ok(match name {
             [] => rows,
             name if delta_path(name).is_some() => rows.qualified(name),
-            name => rows.qualified(&TableName::resolve(name, self.database())?.parts()),
+            name => rows.qualified(&TableName::resolve(name, &self.database())?.parts()),
         })
     }
 
@@ -246,7 +246,7 @@ impl Resolver {
         if let Some(path) = delta_path(name) {
             return source::delta(self, &Location::parse(path)?, options);
         }
-        let found = wait(self.access.catalog().find(&TableName::resolve(name, self.database())?))?;
+        let found = wait(self.access.catalog().find(&TableName::resolve(name, &self.database())?))?;
         let Object::Table(entry) = found.ok_or_else(|| table_not_found(name))? else {
             return Err(not_a_source(name));
         };

@@ -24,11 +24,9 @@ impl Resolver {
         }
         let (_, shown) = error.parameters().iter().find(|(key, _)| *key == "relationName")?;
         let name = parse_name(shown).ok()?;
-        let full_name = TableName::resolve(&name, self.database()).ok()?;
-        let stored = wait(self.access.catalog().tables(&full_name.database_name()));
-        let mut known: Vec<_> = stored.into_iter().flatten().map(|it| it.name.table).collect();
-        let views = wait(self.access.catalog().views(&full_name.database_name()));
-        known.extend(views.into_iter().flatten().map(|it| it.name.table));
+        let full_name = TableName::resolve(&name, &self.database()).ok()?;
+        let stored = wait(self.access.catalog().names(&full_name.database_name()));
+        let mut known = stored.unwrap_or_default();
         if name.len() == 1 {
             known.extend(self.bindings.table_names());
             known.extend(self.session.views.names());

@@ -13,7 +13,7 @@ use super::{create_table, database, show_tables};
 use crate::Session;
 use crate::access::Need;
 use crate::catalog::{
-    DEFAULT_CATALOG, DatabaseEntry, DatabaseName, GLOBAL_TEMP_DATABASE, is_denial,
+    DEFAULT_CATALOG, DatabaseEntry, GLOBAL_TEMP_DATABASE, is_denial, is_unreadable,
 };
 use crate::resolve::Resolver;
 use crate::rows::Rows;
@@ -27,20 +27,22 @@ pub(super) async fn run(resolver: &mut Resolver, call: &CatalogCall) -> Result<R
     let session = &std::sync::Arc::clone(resolver.session());
     let answer = |value: bool| listing([flag("value")], [[value]]);
     match call {
-        CatalogCall::CurrentCatalog => listing([text("value")], [[DEFAULT_CATALOG]]),
-        CatalogCall::SetCurrentCatalog(name) => database::choose_catalog(name),
+        CatalogCall::CurrentCatalog => listing([text("value")], [[session.database().catalog]]),
+        CatalogCall::SetCurrentCatalog(name) => database::choose_catalog(session, name),
         CatalogCall::ListCatalogs { pattern } => {
-            let rows = database::catalogs(pattern.as_deref()).map(|name| [Some(name), None]);
+            let rows = database::catalogs(session, pattern.as_deref())
+                .into_iter()
+                .map(|name| [Some(name), None]);
             listing([text("name"), optional_text("description")], rows)
         }
-        CatalogCall::CurrentDatabase => listing([text("value")], [[session.database()]]),
+        CatalogCall::CurrentDatabase => listing([text("value")], [[session.database().database]]),
         CatalogCall::SetCurrentDatabase(name) => database::make_current(session, name).await,
-        CatalogCall::ListDatabases { pattern } => {
-            databases(database::matching(session, pattern.as_deref()).await?)
-        }
+        CatalogCall::ListDatabases { pattern } => databases(
+            database::matching(session, &session.database().catalog, pattern.as_deref()).await?,
+        ),
         CatalogCall::GetDatabase(name) => databases(vec![database::find(session, name).await?]),
         CatalogCall::DatabaseExists(name) => {
-            let name = DatabaseName::resolve(name)?;
+            let name = session.database_name(name)?;
             answer(session.catalog().database(&name).await?.is_some())
         }
         CatalogCall::ListTables { database, pattern, only_views } => {
@@ -89,6 +91,7 @@ async fn table_exists(session: &Session, name: &[String]) -> Result<bool> {
     }
     match session.catalog().find(&session.table_name(name)?).await {
         Err(error) if is_denial(&error) => Ok(false),
+        Err(error) if is_unreadable(&error) => Ok(true),
         found => Ok(found?.is_some()),
     }
 }
@@ -112,7 +115,7 @@ async fn list_tables(
 
 fn databases(entries: Vec<DatabaseEntry>) -> Result<Rows> {
     let row = |DatabaseEntry { name, location, comment, .. }| {
-        [name.database, name.catalog, comment.unwrap_or_default(), location.to_string()]
+        [name.database, name.catalog, comment.unwrap_or_default(), location]
     };
     let columns = ["name", "catalog", "description", "locationUri"].map(optional_text);
     listing(columns, entries.into_iter().map(row))
@@ -134,9 +137,13 @@ fn tables(found: Vec<(Identity, Option<String>)>) -> Result<Rows> {
             Identity::Path(location) => (location.to_string(), Some("delta"), "EXTERNAL"),
         };
         let temporary = matches!(identity, Identity::Temporary(_));
+        let catalog = match &identity {
+            Identity::Table(table) => &table.name.catalog,
+            _ => DEFAULT_CATALOG,
+        };
         [
             name.into(),
-            (!temporary).then_some(DEFAULT_CATALOG).into(),
+            (!temporary).then_some(catalog).into(),
             namespace(database),
             comment.as_deref().into(),
             kind.into(),

@@ -1,4 +1,4 @@
-//! Making, changing, listing and choosing databases, and the one catalog that holds them.
+//! Making, changing, listing and choosing databases, and the catalogs that hold them.
 
 use deltawire_storage::Location;
 use deltawire_syntax::plan::{DatabaseChange, Properties};
@@ -9,7 +9,7 @@ use super::listing::{listing, text};
 use super::pattern::NamePattern;
 use crate::Session;
 use crate::catalog::{
-    DEFAULT_CATALOG, DatabaseEntry, DatabaseName, NewDatabase, database_not_found,
+    DEFAULT_DATABASE, DatabaseEntry, DatabaseName, NewDatabase, database_not_found,
 };
 use crate::rows::Rows;
 
@@ -21,7 +21,7 @@ pub(super) async fn create(
     location: Option<&str>,
     properties: &Properties,
 ) -> Result<Rows> {
-    let name = DatabaseName::resolve(name)?;
+    let name = session.database_name(name)?;
     let database = NewDatabase {
         location: location.map(|path| locate(session, path)).transpose()?,
         comment: comment.map(str::to_owned),
@@ -46,12 +46,14 @@ pub(super) async fn alter(
             DatabaseChange::UnsetProperties(keys) => {
                 database.properties.retain(|key, _| !keys.contains(key));
             }
-            DatabaseChange::Location(path) => database.location = locate(session, path)?,
+            DatabaseChange::Location(path) => {
+                database.location = locate(session, path)?.to_string()
+            }
             DatabaseChange::Comment(comment) => database.comment.clone_from(comment),
         }
         Ok(())
     };
-    session.catalog().alter_database(&DatabaseName::resolve(name)?, &edit).await?;
+    session.catalog().alter_database(&session.database_name(name)?, &edit).await?;
     Ok(Rows::default())
 }
 
@@ -63,29 +65,37 @@ fn locate(session: &Session, path: &str) -> Result<Location> {
     }
 }
 
-pub(super) fn catalogs(pattern: Option<&str>) -> Option<&'static str> {
-    NamePattern::new(pattern).matches(DEFAULT_CATALOG).then_some(DEFAULT_CATALOG)
+pub(super) fn catalogs(session: &Session, pattern: Option<&str>) -> Vec<String> {
+    let pattern = NamePattern::new(pattern);
+    session.engine().gate.catalog_names().into_iter().filter(|name| pattern.matches(name)).collect()
 }
 
-pub(super) fn show_catalogs(pattern: Option<&str>) -> Result<Rows> {
-    listing([text("catalog")], catalogs(pattern).map(|name| [name]))
+pub(super) fn show_catalogs(session: &Session, pattern: Option<&str>) -> Result<Rows> {
+    listing([text("catalog")], catalogs(session, pattern).into_iter().map(|name| [name]))
 }
 
-pub(super) fn choose_catalog(name: &str) -> Result<Rows> {
-    if same_name(name, DEFAULT_CATALOG) {
-        return Ok(Rows::default());
+pub(super) fn catalog_named(session: &Session, name: &str) -> Result<String> {
+    let all = catalogs(session, None);
+    all.iter().find(|own| same_name(own, name)).cloned().ok_or_else(|| {
+        let name = quote_name(name);
+        let message = format!("There is no catalog {name}, only {}.", all.join(", "));
+        Error::new(ErrorKind::Execution, "CATALOG_NOT_FOUND", "42P08", message)
+            .with("catalogName", name)
+    })
+}
+
+/// Naming the current catalog changes nothing.
+pub(super) fn choose_catalog(session: &Session, name: &str) -> Result<Rows> {
+    let catalog = catalog_named(session, name)?;
+    if catalog != session.database().catalog {
+        session.set_database(DatabaseName::of(&catalog, DEFAULT_DATABASE));
     }
-    let name = quote_name(name);
-    let message = format!("There is no catalog {name}. The only one is {DEFAULT_CATALOG}.");
-    Err(Error::new(ErrorKind::Execution, "CATALOG_NOT_FOUND", "42P08", message)
-        .with("catalogName", name))
+    Ok(Rows::default())
 }
 
 pub(super) fn show_current(session: &Session) -> Result<Rows> {
-    listing(
-        [text("catalog"), text("namespace")],
-        [[DEFAULT_CATALOG.to_owned(), session.database()]],
-    )
+    let DatabaseName { catalog, database } = session.database();
+    listing([text("catalog"), text("namespace")], [[catalog, database]])
 }
 
 pub(super) async fn describe(session: &Session, name: &[String], extended: bool) -> Result<Rows> {
@@ -94,7 +104,7 @@ pub(super) async fn describe(session: &Session, name: &[String], extended: bool)
         ("Catalog Name", database.name.catalog),
         ("Namespace Name", database.name.database),
         ("Comment", database.comment.unwrap_or_default()),
-        ("Location", database.location.to_string()),
+        ("Location", database.location),
     ];
     if extended {
         let pairs = database.properties.iter().map(|(k, v)| format!("({k},{v})")).join(", ");
@@ -104,30 +114,39 @@ pub(super) async fn describe(session: &Session, name: &[String], extended: bool)
     listing([text("info_name"), text("info_value")], rows)
 }
 
-pub(super) async fn show(session: &Session, pattern: Option<&str>) -> Result<Rows> {
-    let databases = matching(session, pattern).await?;
+pub(super) async fn show(
+    session: &Session,
+    catalog: Option<&str>,
+    pattern: Option<&str>,
+) -> Result<Rows> {
+    let catalog =
+        catalog.map_or_else(|| Ok(session.database().catalog), |it| catalog_named(session, it))?;
+    let databases = matching(session, &catalog, pattern).await?;
     listing([text("namespace")], databases.into_iter().map(|database| [database.name.database]))
 }
 
 pub(super) async fn make_current(session: &Session, name: &[String]) -> Result<Rows> {
-    // Naming the only catalog changes nothing.
-    if !matches!(name, [catalog] if same_name(catalog, DEFAULT_CATALOG)) {
-        session.set_database(&find(session, name).await?.name.database);
+    if let [catalog] = name
+        && catalog_named(session, catalog).is_ok()
+    {
+        return choose_catalog(session, catalog);
     }
+    session.set_database(find(session, name).await?.name);
     Ok(Rows::default())
 }
 
 pub(super) async fn find(session: &Session, name: &[String]) -> Result<DatabaseEntry> {
-    let name = DatabaseName::resolve(name)?;
+    let name = session.database_name(name)?;
     session.catalog().database(&name).await?.ok_or_else(|| database_not_found(&name))
 }
 
 pub(super) async fn matching(
     session: &Session,
+    catalog: &str,
     pattern: Option<&str>,
 ) -> Result<Vec<DatabaseEntry>> {
     let pattern = NamePattern::new(pattern);
-    let mut databases = session.catalog().databases().await?;
+    let mut databases = session.catalog().databases(catalog).await?;
     databases.retain(|database| pattern.matches(&database.name.database));
     Ok(databases)
 }

@@ -203,7 +203,7 @@ fn view_details(view: &ViewEntry) -> Vec<(&'static str, String)> {
         ("View Text", view.text.clone()),
         ("View Original Text", view.text.clone()),
         ("View Schema Mode", view.schema_mode.name().to_owned()),
-        ("View Catalog and Namespace", format!("{}.{}", view.name.catalog, view.database)),
+        ("View Catalog and Namespace", view.database.parts().join(".")),
         ("View Query Output Columns", quoted_list(&view.query_columns)),
     ]);
     if !view.properties.is_empty() {

@@ -6,7 +6,7 @@ use deltawire_types::{Error, Result};
 
 use crate::Session;
 use crate::access::{Access, Need};
-use crate::catalog::{DatabaseName, TableEntry, database_not_found, table_not_found};
+use crate::catalog::{TableEntry, database_not_found, table_not_found};
 use crate::rows::Rows;
 use crate::views::ViewName;
 
@@ -14,7 +14,12 @@ pub(super) async fn table(session: &Session, name: &[String], if_exists: bool) -
     if remove_view(session, name) {
         return Ok(Rows::default());
     }
-    let (access, name) = (session.access().frozen()?, session.table_name(name)?);
+    let name = session.table_name(name)?;
+    if !name.is_embedded() && session.access().is_checked() {
+        // The privileges must know its folder before they are frozen.
+        session.catalog().table(&name).await?;
+    }
+    let access = session.access().frozen()?;
     session.caches.remove_stored(|cached| *cached == name);
     to_the_end(async move {
         match access.catalog().drop_table(&name).await? {
@@ -55,9 +60,14 @@ pub(super) async fn database(
     if_exists: bool,
     cascade: bool,
 ) -> Result<Rows> {
-    let (access, name) = (session.access().frozen()?, DatabaseName::resolve(name)?);
+    let (catalog, name) = (session.catalog(), session.database_name(name)?);
+    let may_have_unseen_tables = cascade && !name.is_embedded() && session.access().is_checked();
+    if may_have_unseen_tables && catalog.database(&name).await?.is_some() {
+        catalog.tables(&name).await?;
+    }
+    let access = session.access().frozen()?;
     let own_folder = session.engine().warehouse.join(&format!("{}.db", name.database));
-    session.caches.remove_stored(|cached| cascade && cached.database == name.database);
+    session.caches.remove_stored(|cached| cascade && cached.is_in(&name));
     to_the_end(async move {
         let database = access.catalog().database(&name).await?;
         let Some(tables) = access.catalog().drop_database(&name, cascade).await? else {
@@ -69,7 +79,7 @@ pub(super) async fn database(
         }
         // The folder goes only if it is the database's own, and nothing else is kept in it.
         let own_folder = own_folder?;
-        if database.is_some_and(|database| database.location == own_folder) {
+        if database.is_some_and(|database| database.location == own_folder.to_string()) {
             let access = access.for_upkeep(&own_folder, Need::Own);
             let store = access.store(&own_folder, Need::Read)?;
             let children = store.list_children(store.root()).await?;

@@ -12,7 +12,7 @@ use object_store::path::Path;
 use super::listing::count_rows;
 use super::partitions::{Layout, Values, discover_columns};
 use crate::access::Need;
-use crate::catalog::{FileTable, Statistics, TableEntry};
+use crate::catalog::{FileTable, Statistics, TableEntry, check_definition};
 use crate::errors::column_not_among;
 use crate::files::{self, Sink};
 use crate::resolve::{Relation, Resolver};
@@ -40,6 +40,9 @@ pub(super) async fn insert(
     fixed: &Values,
     rows: Relation,
 ) -> Result<()> {
+    if let Some(why) = table.read_only {
+        return Err(Error::unsupported(format_args!("writing to {}, as {why}", entry.name)));
+    }
     let setting = resolver.session().settings().get("spark.sql.sources.partitionOverwriteMode");
     let chosen = table.options.get(OVERWRITE_MODE).or(setting.as_deref());
     let is_dynamic = match mode {
@@ -130,7 +133,11 @@ pub(super) async fn create(
         properties: creation.properties.iter().cloned().collect(),
         buckets: creation.buckets.clone(),
         statistics: None,
+        read_only: None,
     };
+    if !entry.name.is_embedded() {
+        check_definition(&table)?;
+    }
     check_buckets(table.buckets.as_ref(), &table.schema)?;
     let replace = matches!(creation.mode, CreateMode::Replace | CreateMode::CreateOrReplace);
     let rows = match rows {

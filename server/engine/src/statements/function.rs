@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::listing::{listing, text};
 use super::pattern::NamePattern;
 use crate::Session;
-use crate::catalog::{DatabaseName, TableName};
+use crate::catalog::TableName;
 use crate::resolve::TABLE_FUNCTIONS;
 use crate::rows::Rows;
 
@@ -109,7 +109,7 @@ pub(super) async fn matching(
     database: Option<&[String]>,
     pattern: Option<&str>,
 ) -> Result<Vec<Function>> {
-    let database = DatabaseName::resolve(database.unwrap_or(&[session.database()]))?;
+    let database = session.database_or_current(database)?;
     let stored = session.catalog().functions(&database).await?;
     let pattern = NamePattern::new(pattern);
     let stored = stored.into_iter().filter(|(name, _)| pattern.matches(name));

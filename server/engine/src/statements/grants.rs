@@ -4,10 +4,9 @@ use deltawire_storage::{Links, Location};
 use deltawire_syntax::plan::{self, Grant, GrantCommand};
 use deltawire_types::{Error, Result};
 
+use super::database;
 use super::listing::{listing, text};
-use crate::catalog::{
-    DEFAULT_CATALOG, DatabaseName, Need, Policy, Principal, RightsChange, Securable,
-};
+use crate::catalog::{Need, Policy, Principal, RightsChange, Securable};
 use crate::resolve::Resolver;
 use crate::rows::Rows;
 use crate::tables::delta_path;
@@ -50,10 +49,11 @@ fn securable(
     on: &plan::Securable,
 ) -> Result<Securable> {
     Ok(match on {
-        plan::Securable::Catalog => Securable::Catalog,
-        plan::Securable::Database(name) => {
-            Securable::Database(DatabaseName::resolve(name)?.database)
+        plan::Securable::Catalog(None) => Securable::catalog(),
+        plan::Securable::Catalog(Some(name)) => {
+            Securable::Catalog(database::catalog_named(session, name)?)
         }
+        plan::Securable::Database(name) => Securable::Database(session.database_name(name)?),
         plan::Securable::Table(name) if delta_path(name).is_some() => {
             return Err(Error::unsupported("privileges on a table's path. Grant on its LOCATION"));
         }
@@ -109,10 +109,10 @@ fn show(
 
 fn shown(policy: &Policy, on: &Securable) -> (&'static str, String) {
     match on {
-        Securable::Catalog => ("CATALOG", DEFAULT_CATALOG.to_owned()),
-        Securable::Database(name) => ("DATABASE", name.clone()),
-        Securable::Object(database, name) => {
-            (if policy.is_view(on) { "VIEW" } else { "TABLE" }, format!("{database}.{name}"))
+        Securable::Catalog(name) => ("CATALOG", name.clone()),
+        Securable::Database(_) => ("DATABASE", on.short_name().join(".")),
+        Securable::Object(_) => {
+            (if policy.is_view(on) { "VIEW" } else { "TABLE" }, on.short_name().join("."))
         }
         Securable::Location(uri) => {
             ("LOCATION", policy.place_of(on).map_or_else(|| uri.clone(), |it| it.to_string()))

@@ -80,7 +80,9 @@ async fn dispatch(resolver: &mut Resolver, command: &Command) -> Result<Rows> {
         }
         Command::DescribeFunction(name) => function::describe(resolver.session(), name).await,
         Command::ShowSettings => set::show_known(resolver.session().settings()),
-        Command::ShowCatalogs { pattern } => database::show_catalogs(pattern.as_deref()),
+        Command::ShowCatalogs { pattern } => {
+            database::show_catalogs(resolver.session(), pattern.as_deref())
+        }
         Command::ShowCurrentDatabase => database::show_current(resolver.session()),
         Command::AlterDatabase { name, change } => {
             database::alter(resolver.session(), name, change).await
@@ -104,8 +106,8 @@ async fn dispatch(resolver: &mut Resolver, command: &Command) -> Result<Rows> {
         Command::DescribeDatabase { name, extended } => {
             database::describe(resolver.session(), name, *extended).await
         }
-        Command::ShowDatabases { pattern } => {
-            database::show(resolver.session(), pattern.as_deref()).await
+        Command::ShowDatabases { catalog, pattern } => {
+            database::show(resolver.session(), catalog.as_deref(), pattern.as_deref()).await
         }
         Command::Use(name) => database::make_current(resolver.session(), name).await,
         Command::ShowTables { database, pattern } => {

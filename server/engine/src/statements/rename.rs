@@ -22,7 +22,7 @@ pub(super) async fn run(
         return Err(Error::unsupported("renaming a table from or to a path"));
     }
     let (catalog, name) = (session.catalog(), session.table_name(from)?);
-    let new = TableName::resolve(to, &name.database)?;
+    let new = TableName::resolve(to, &name.database_name())?;
     let wrong_kind = |condition, kind: &str| {
         let message = format!("{name} is a {}. Use ALTER {kind}.", kind.to_lowercase());
         Err(Error::analysis(condition, "42809", message))
@@ -34,7 +34,7 @@ pub(super) async fn run(
         Object::View(_) if !is_view => {
             return wrong_kind("EXPECT_TABLE_NOT_VIEW.USE_ALTER_VIEW", "VIEW");
         }
-        _ if new.database != name.database => return Err(moves(&name.parts(), to)),
+        _ if new.database_name() != name.database_name() => return Err(moves(&name.parts(), to)),
         // A table of the catalog's first format has no claim on its folder yet.
         Object::Table(table) if table.managed => {
             session.access().require(&name, Need::Own)?;

@@ -7,7 +7,7 @@ use super::describe::details;
 use super::listing::{flag, listing, text};
 use super::pattern::NamePattern;
 use super::subject::Subject;
-use crate::catalog::{DatabaseName, GLOBAL_TEMP_DATABASE, Object};
+use crate::catalog::{DatabaseName, GLOBAL_TEMP_DATABASE, Object, TableName, only_tables};
 use crate::rows::Rows;
 use crate::views::ViewName;
 use crate::{Session, tree_string};
@@ -18,9 +18,20 @@ pub(super) async fn run(
     pattern: Option<&str>,
     only_views: bool,
 ) -> Result<Rows> {
-    let (stored, temporary) = matching(session, database, pattern, only_views).await?;
+    let within = session.database_or_current(database)?;
+    let stored = if only_views || within.database == GLOBAL_TEMP_DATABASE {
+        let (views, _) = matching(session, database, pattern, true).await?;
+        views.iter().map(|view| view.name().table.clone()).collect()
+    } else {
+        session.catalog().names(&within).await?
+    };
+    let pattern = NamePattern::new(pattern);
+    let stored = stored.iter().filter(|name| pattern.matches(name));
+    let temporary = temporary(session, &within, &pattern);
     let name = if only_views { "viewName" } else { "tableName" };
-    let rows = stored.iter().map(stored_row).chain(temporary.iter().map(temporary_row));
+    let rows = stored
+        .map(|name| stored_row(&within.table(name)))
+        .chain(temporary.iter().map(temporary_row));
     listing([text("namespace"), text(name), flag("isTemporary")], rows)
 }
 
@@ -32,7 +43,7 @@ pub(super) async fn extended(
     let (stored, temporary) = matching(session, database, Some(pattern), false).await?;
     let mut found = Vec::new();
     for object in stored {
-        found.push((stored_row(&object), Subject::of_object(session, object).await?));
+        found.push((stored_row(object.name()), Subject::of_object(session, object).await?));
     }
     for view in temporary {
         let database = view.global.then(|| GLOBAL_TEMP_DATABASE.to_owned());
@@ -55,31 +66,34 @@ pub(super) async fn matching(
     pattern: Option<&str>,
     only_views: bool,
 ) -> Result<(Vec<Object>, Vec<ViewName>)> {
-    let database = DatabaseName::resolve(database.unwrap_or(&[session.database()]))?;
-    let named = |global| {
-        session.views(global).names().into_iter().map(move |name| ViewName { global, name })
-    };
-    let (catalog, mut stored, mut temporary) = (session.catalog(), Vec::new(), Vec::new());
-    if database.database == GLOBAL_TEMP_DATABASE {
-        temporary.extend(named(true));
-    } else {
+    let database = session.database_or_current(database)?;
+    let (catalog, mut stored) = (session.catalog(), Vec::new());
+    if database.database != GLOBAL_TEMP_DATABASE {
         let views = catalog.views(&database).await?;
         stored.extend(views.into_iter().map(Object::View));
-        if !only_views {
+        if only_views && !database.is_embedded() {
+            return Err(only_tables("views", &database.catalog));
+        } else if !only_views {
             let tables = catalog.tables(&database).await?;
             stored.extend(tables.into_iter().map(Object::Table));
         }
     }
-    temporary.extend(named(false));
     let pattern = NamePattern::new(pattern);
     stored.retain(|object| pattern.matches(&object.name().table));
     stored.sort_by(|left, right| left.name().table.cmp(&right.name().table));
-    temporary.retain(|view| pattern.matches(&view.name));
-    Ok((stored, temporary))
+    Ok((stored, temporary(session, &database, &pattern)))
 }
 
-fn stored_row(object: &Object) -> [ScalarValue; 3] {
-    [object.name().database.as_str().into(), object.name().table.as_str().into(), false.into()]
+fn temporary(session: &Session, database: &DatabaseName, pattern: &NamePattern) -> Vec<ViewName> {
+    let named = |global| {
+        session.views(global).names().into_iter().map(move |name| ViewName { global, name })
+    };
+    let global = named(true).filter(|_| database.database == GLOBAL_TEMP_DATABASE);
+    global.chain(named(false)).filter(|view| pattern.matches(&view.name)).collect()
+}
+
+fn stored_row(name: &TableName) -> [ScalarValue; 3] {
+    [name.database.as_str().into(), name.table.as_str().into(), false.into()]
 }
 
 fn temporary_row(view: &ViewName) -> [ScalarValue; 3] {

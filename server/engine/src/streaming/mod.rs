@@ -39,6 +39,7 @@ pub use self::start::ALREADY_RUNNING;
 use self::state::State;
 pub(crate) use self::tap::{Role, Tap};
 use crate::Session;
+use crate::catalog::DatabaseName;
 use crate::resolve::{Relation, Resolver, without_watermarks};
 
 /// How long an idle stream goes without looking whether another run has taken its checkpoint.
@@ -49,7 +50,7 @@ pub struct Stream {
     pub about: Arc<About>,
     session: Arc<Session>,
     request: WriteStream,
-    reads: Vec<(Plan, String)>,
+    reads: Vec<(Plan, DatabaseName)>,
     sources: Vec<Box<dyn Source>>,
     states: Vec<State>,
     sink: Sink,

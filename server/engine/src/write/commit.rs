@@ -23,11 +23,13 @@ pub(crate) async fn commit(
     }
     std::mem::take(&mut resolver.sequences).record(&mut transaction)?;
     let compaction = AutoCompaction::after(&transaction, resolver.session().settings());
+    let location = transaction.table().location().clone();
     // Upkeep belongs after this line. The statement has succeeded by then, so it must never fail it.
     let version = transaction.commit(operation).await?;
     super::idempotence::reset_version(resolver.session().settings());
     if let Some(compaction) = compaction {
         compaction.run(resolver).await;
     }
+    resolver.access().publish(&location).await;
     Ok(version)
 }

@@ -57,6 +57,7 @@ pub enum Command {
         extended: bool,
     },
     ShowDatabases {
+        catalog: Option<String>,
         pattern: Option<String>,
     },
     ShowTables {

@@ -123,12 +123,12 @@ impl Parser<'_> {
 
     pub(super) fn show(&mut self) -> Result<Option<Command>> {
         Ok(Some(if self.eat_any(&["DATABASES", "SCHEMAS", "NAMESPACES"]) {
-            if !self.eat_any(&["IN spark_catalog", "FROM spark_catalog"])
-                && self.within()?.is_some()
-            {
-                return Err(Error::unsupported("databases outside spark_catalog"));
-            }
-            Command::ShowDatabases { pattern: self.pattern()? }
+            let catalog = match self.within()?.as_deref() {
+                None => None,
+                Some([catalog]) => Some(catalog.clone()),
+                Some(_) => return Err(Error::unsupported("databases inside a database")),
+            };
+            Command::ShowDatabases { catalog, pattern: self.pattern()? }
         } else if self.eat("TABLES") {
             Command::ShowTables { database: self.within()?, pattern: self.pattern()? }
         } else if self.eat("TABLE EXTENDED") {

@@ -1,6 +1,6 @@
 //! `GRANT`, `REVOKE`, `SHOW GRANTS` and `ALTER .. OWNER TO`.
 
-use deltawire_types::{Error, Result};
+use deltawire_types::{Error, Result, same_name};
 
 use super::catalog::DATABASE;
 use super::lexer::Kind;
@@ -45,10 +45,10 @@ impl Parser<'_> {
             privileges = vec![Privilege::Select, Privilege::Modify];
             privileges.extend(holds_objects.then_some(Privilege::Create));
             // PYTHON gives so much that it is granted only by name.
-            let revokes_python = preposition == "FROM" && on == Securable::Catalog;
+            let revokes_python = preposition == "FROM" && on == Securable::Catalog(None);
             privileges.extend(revokes_python.then_some(Privilege::Python));
-        } else if on != Securable::Catalog && privileges.contains(&Privilege::Python) {
-            return Err(self.invalid("PYTHON is granted on the CATALOG."));
+        } else if on != Securable::Catalog(None) && privileges.contains(&Privilege::Python) {
+            return Err(self.invalid("PYTHON is granted on the CATALOG spark_catalog."));
         } else if !holds_objects && privileges.contains(&Privilege::Create) {
             return Err(self.invalid("CREATE is granted on a database, not on a table or view."));
         }
@@ -82,8 +82,10 @@ impl Parser<'_> {
             ("ANY FILE", "ANY FILE. Grant on a LOCATION"),
             ("FUNCTION", "privileges on functions"),
         ])?;
-        if self.eat_any(&["CATALOG spark_catalog", "CATALOG `spark_catalog`", "CATALOG"]) {
-            return Ok(Securable::Catalog);
+        if self.eat("CATALOG") {
+            let is_named = !self.at_end() && !self.at_any(&["TO", "FROM", ";"]);
+            let name = is_named.then(|| self.identifier()).transpose()?;
+            return Ok(Securable::Catalog(name.filter(|name| !same_name(name, "spark_catalog"))));
         }
         if self.eat_any(&["LOCATION", "EXTERNAL LOCATION"]) {
             return self.location().map(Securable::Location);

@@ -14,7 +14,7 @@ use crate::catalog::{
 };
 
 impl Embedded {
-    pub(super) fn policy_at(&self, state: &State) -> Result<Arc<Policy>> {
+    pub fn policy_at(&self, state: &State) -> Result<Arc<Policy>> {
         let mut known = self.policy.lock();
         if let Some(policy) = known.as_ref().filter(|policy| policy.version == state.version) {
             return Ok(Arc::clone(policy));
@@ -23,7 +23,7 @@ impl Embedded {
     }
 
     /// `None` if nothing is checked.
-    pub(super) fn ask<T>(
+    pub fn ask<T>(
         &self,
         state: &State,
         question: impl FnOnce(&Authority) -> Result<T>,
@@ -56,7 +56,8 @@ impl Embedded {
 
     /// A database in which the caller has no privilege looks like a missing one.
     pub(super) fn visible<'a>(&self, state: &'a State, database: &str) -> Option<&'a Contents> {
-        let is_visible = self.allows(state, |policy, who| policy.sees_database(who, database));
+        let is_visible = self
+            .allows(state, |policy, who| policy.sees_database(who, &DatabaseName::new(database)));
         state.databases.get(database).filter(|_| is_visible)
     }
 
@@ -70,13 +71,14 @@ impl Embedded {
 
     pub(super) fn find_securable(&self, state: &State, on: &Securable) -> Result<()> {
         match on {
-            Securable::Database(name) => self.contents(state, &DatabaseName::new(name)).map(drop),
-            Securable::Object(database, name) => {
-                let name = DatabaseName::new(database).table(name);
-                let found = self.find_object(state, &name)?;
+            // Its own catalog has found it.
+            _ if on.is_in_metastore() => Ok(()),
+            Securable::Database(name) => self.contents(state, name).map(drop),
+            Securable::Object(name) => {
+                let found = self.find_object(state, name)?;
                 found.map(drop).ok_or_else(|| table_not_found(&name.parts()))
             }
-            Securable::Catalog | Securable::Location(_) => Ok(()),
+            Securable::Catalog(_) | Securable::Location(_) => Ok(()),
         }
     }
 

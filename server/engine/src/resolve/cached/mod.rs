@@ -282,7 +282,7 @@ impl Resolver {
             {
                 match ViewName::of(name).and_then(|name| self.session.view(&name)) {
                     Some(view) => (Key::View(view), untagged),
-                    None => (Key::Stored(TableName::resolve(name, self.database())?), untagged),
+                    None => (Key::Stored(TableName::resolve(name, &self.database())?), untagged),
                 }
             }
             _ if matches!(plan, Plan::Tagged { .. }) => (Key::Frame(plan.clone()), plan),

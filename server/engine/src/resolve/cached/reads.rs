@@ -59,7 +59,7 @@ impl Resolver {
             Some(view) => view.settings.clone(),
             None => self.session.settings().for_results(),
         };
-        Environment { database: self.database().to_owned(), settings }
+        Environment { database: self.database(), settings }
     }
 
     /// As a cache keeps them, which may be used from inside another view.

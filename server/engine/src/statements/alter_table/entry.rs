@@ -33,7 +33,9 @@ async fn relocate(access: &Access, table: &TableEntry, location: Location) -> Re
         entry.location = location.clone();
         Ok(())
     };
-    access.catalog().alter_table(&table.name, &edit).await
+    access.catalog().alter_table(&table.name, &edit).await?;
+    access.publish(&location).await;
+    Ok(())
 }
 
 fn redefine(table: &mut FileTable, format: &str, change: &TableChange) -> Result<()> {

@@ -61,7 +61,9 @@ pub(super) async fn run(
     let table = access.delta_table(&location, Need::Own)?;
     convert(resolver, &table, &own, Some((&name, &definition)), statistics).await?;
     // If this fails, the statement can be run again: it then finds the log and comes here.
-    access.catalog().replace_table(TableEntry::delta(name, location, managed)).await
+    access.catalog().replace_table(TableEntry::delta(name, location, managed)).await?;
+    access.publish(table.location()).await;
+    Ok(())
 }
 
 /// Delta Connect asks for the name by which the new table can be opened.

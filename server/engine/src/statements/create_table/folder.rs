@@ -74,7 +74,9 @@ async fn abandon(access: &Access, table: &TableEntry) {
 /// Gives a table whose files are written its name. False if that is taken by now.
 pub(in crate::statements) async fn register(access: &Access, table: &TableEntry) -> Result<bool> {
     let created = access.catalog().create_table(table.clone()).await?;
-    if !created {
+    if created {
+        access.publish(&table.location).await;
+    } else {
         abandon(access, table).await;
     }
     Ok(created)

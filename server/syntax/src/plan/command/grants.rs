@@ -28,7 +28,8 @@ pub enum Privilege {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Securable {
-    Catalog,
+    /// Without a name, `spark_catalog`.
+    Catalog(Option<String>),
     Database(Name),
     /// Or a view.
     Table(Name),
