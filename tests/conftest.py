@@ -8,6 +8,8 @@ from tests.harness.cloud.emulators import Azurite, SeaweedFS
 from tests.harness.cloud.folders import FOLDERS
 from tests.harness.cluster import Cluster
 from tests.harness.judge import judge_at
+from tests.harness.lakehouse.hdfs import Hdfs
+from tests.harness.lakehouse.services import MiniCluster
 from tests.harness.readers import check_table, find_tables
 from tests.harness.server import Server, connect, disconnect
 from tests.harness.team import Team
@@ -61,9 +63,21 @@ def emulators(request):
         yield {kind: cleanup.enter_context(kind()) for kind in kinds}
 
 
+@pytest.fixture(scope="session")
+def mini_cluster():
+    if MiniCluster.lack():
+        pytest.skip(f"needs {MiniCluster.lack()}")
+    with MiniCluster() as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def cloud(request, server, emulators):
     """A fresh folder on S3, or on the store that an indirect parameter names."""
+    if getattr(request, "param", None) == "hdfs":
+        with Hdfs(request.getfixturevalue("mini_cluster")) as folder:
+            yield folder
+        return
     kind = FOLDERS[getattr(request, "param", "s3")]
     if kind.EMULATOR not in emulators:
         pytest.skip(f"needs {kind.EMULATOR.PROGRAM}, which scripts/test installs")

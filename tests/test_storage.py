@@ -1,4 +1,4 @@
-"""Tables, plain files and the warehouse on each cloud store."""
+"""Tables, plain files and the warehouse on each cloud store, and on HDFS."""
 
 import io
 import re
@@ -18,7 +18,8 @@ from tests.harness.script import find_scripts, read_script
 from tests.harness.wire import Client, refused, statement
 from tests.harness.workspace import fresh_database
 
-on_each_store = pytest.mark.parametrize("cloud", FOLDERS, indirect=True)
+on_each_store = pytest.mark.parametrize("cloud", [*FOLDERS, "hdfs"], indirect=True)
+on_s3_and_hdfs = pytest.mark.parametrize("cloud", ["s3", "hdfs"], indirect=True)
 
 
 @pytest.fixture
@@ -130,7 +131,10 @@ def test_a_large_file_goes_up_in_parts_and_a_deep_clone_crosses_stores(remote, c
     table, disk = f"delta.`{cloud.url}/t`", f"delta.`{tmp_path}/copy`"
     noise = ", ".join(f"xxhash64(id, {n}) c{n}" for n in range(8))
     remote.sql(f"CREATE TABLE {table} USING DELTA AS SELECT {noise} FROM range(0, 280000, 1, 1)")
-    assert sum(bool(re.search("partNumber=|comp=block&", str(it))) for it in cloud.proxy.seen) > 1
+    if not cloud.url.startswith("hdfs:"):
+        assert (
+            sum(bool(re.search("partNumber=|comp=block&", str(it))) for it in cloud.proxy.seen) > 1
+        )
 
     remote.sql(f"CREATE TABLE {disk} DEEP CLONE {table}")
     remote.sql(f"CREATE TABLE back DEEP CLONE {disk}")
@@ -180,6 +184,7 @@ def test_one_query_reads_equal_paths_of_two_buckets(remote, cloud):
     assert ids(first.union(second)) == [0, 1]
 
 
+@on_s3_and_hdfs
 def test_a_write_that_is_resent_to_another_server_runs_once(remote, cloud):
     remote.sql("CREATE TABLE t (id INT) USING DELTA")
     insert, operation = statement("INSERT INTO t VALUES (1)"), str(uuid.uuid4())
@@ -194,6 +199,7 @@ def test_a_write_that_is_resent_to_another_server_runs_once(remote, cloud):
     assert ids(remote.table("t")) == [1]
 
 
+@on_s3_and_hdfs
 def test_a_file_that_is_replaced_within_one_second_is_read_anew(remote, cloud):
     for name in "abcd":
         pq.write_table(pa.table({name: [1]}), content := io.BytesIO())
@@ -201,6 +207,7 @@ def test_a_file_that_is_replaced_within_one_second_is_read_anew(remote, cloud):
         assert remote.read.parquet(f"{cloud.url}/one.parquet").columns == [name]
 
 
+@on_s3_and_hdfs
 def test_a_cache_notices_writes_within_one_second(remote, cloud):
     folder = f"{cloud.url}/files"
     remote.range(1).write.json(folder)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -71,9 +71,9 @@ def jar_path(coordinates: str) -> Path:
     return JAR_FOLDER / f"{artifact}-{version}.jar"
 
 
-def fetch_jars() -> list[Path]:
+def fetch_jars(jars: Sequence[str] = JARS) -> list[Path]:
     """Fetches the missing jars from wherever the user's Maven is set to look."""
-    missing = [jar.split(":") for jar in JARS if not jar_path(jar).exists()]
+    missing = [jar.split(":") for jar in jars if not jar_path(jar).exists()]
     if missing:
         items = "".join(
             f"<artifactItem><groupId>{group}</groupId><artifactId>{artifact}</artifactId>"
@@ -90,7 +90,7 @@ def fetch_jars() -> list[Path]:
             )
             command = ["mvn", "-B", "-q", "dependency:copy", f"-DoutputDirectory={JAR_FOLDER}"]
             subprocess.run(command, cwd=folder, stdout=sys.stderr, check=True)
-    return [jar_path(jar) for jar in JARS]
+    return [jar_path(jar) for jar in jars]
 
 
 def free_port() -> int:

@@ -20,7 +20,7 @@ STOP_TIMEOUT_SECONDS = 30
 # Far from UTC, by a fraction of an hour and with summer time, so that any leak into results shows.
 HOST_TIME_ZONE = "Pacific/Chatham"
 # No test may reach a real cloud with the developer's own credentials.
-CLOUD_KEYS = ("AWS_", "AZURE_", "GOOGLE_")
+CLOUD_KEYS = ("AWS_", "AZURE_", "GOOGLE_", "HADOOP_", "HDFS_")
 
 
 def connect(url: str) -> SparkSession:

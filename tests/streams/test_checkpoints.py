@@ -116,7 +116,7 @@ def test_old_batches_are_swept_and_the_state_stays_whole(spark, tmp_path):
     assert rows(spark, "TABLE totals") == [(0, 1506), (1, 484)]
 
 
-@pytest.mark.parametrize("cloud", ["s3", "azure", "google"], indirect=True)
+@pytest.mark.parametrize("cloud", ["s3", "azure", "google", "hdfs"], indirect=True)
 def test_it_resumes_from_a_cloud_store_after_a_kill(cloud):
     with cloud.server() as server:
         spark = server.connect()
