@@ -1,11 +1,38 @@
 """What Glue's console, Iceberg's clients and Spark find in a metastore."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.catalogs.helpers import only_glue, only_hive
 from tests.harness.judge import FOR_TINY_TABLES, running_spark
 from tests.harness.lakehouse.catalogs import action
 from tests.harness.server import connect
+
+UNIFORM = """TBLPROPERTIES (delta.universalFormat.enabledFormats = 'iceberg',
+    delta.enableIcebergCompatV2 = true)"""
+
+
+def iceberg_ids(lake, name):
+    table = lake.metastore.iceberg().load_table((lake.database, name))
+    return sorted(table.scan().to_arrow()["id"].to_pylist())
+
+
+def test_icebergs_clients_find_a_uniform_table_by_name(lake):
+    lake(f"CREATE TABLE t USING DELTA {UNIFORM} AS SELECT 1 id")
+    assert iceberg_ids(lake, "t") == [1]
+    lake("INSERT INTO t VALUES (2), (3)", "ALTER TABLE t RENAME TO u")
+    assert iceberg_ids(lake, "u") == [1, 2, 3]
+    lake(f"DELETE FROM delta.`{lake.record('u').location}` WHERE id = 2")
+    assert iceberg_ids(lake, "u") == [1, 3]
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lake, [f"INSERT INTO u VALUES ({id})" for id in range(4, 10)]))
+    assert iceberg_ids(lake, "u") == [1, *range(3, 10)]
+
+    # Its clients must not go on reading an old version.
+    lake("ALTER TABLE u UNSET TBLPROPERTIES (delta.universalFormat.enabledFormats)")
+    assert not {"table_type", "metadata_location"} & lake.record("u").parameters.keys()
 
 
 @only_glue
@@ -74,6 +101,15 @@ def test_spark_and_we_use_each_others_tables_by_name(lake, theirs, tmp_path, mak
     assert_both_read(lake, theirs, "plain2", [(3, "d")])
     second(*(f"DROP TABLE {name}2" for name in clauses))
     assert first.tables() == [] and (tmp_path / "a b%41/_delta_log").is_dir()
+
+
+@only_hive
+@pytest.mark.timeout(900)
+def test_spark_takes_a_uniform_table_for_a_delta_table(lake, theirs):
+    lake(f"CREATE TABLE t USING DELTA {UNIFORM} AS SELECT 1 id")
+    assert iceberg_ids(lake, "t") == [1]
+    assert_both_read(lake, theirs, "t", [(1,)])
+    assert theirs.spark.sql("DESCRIBE DETAIL t").first().format == "delta"
 
 
 @only_hive

@@ -23,8 +23,11 @@ impl Access {
         let table = self.delta_table(location, Need::Read)?;
         for _ in 0..MOST_ROUNDS {
             let Some(snapshot) = table.latest().await? else { break };
-            let iceberg_metadata = None;
-            let outline = Outline { schema: snapshot.logical_schema(), iceberg_metadata };
+            let outline = Outline {
+                schema: snapshot.logical_schema(),
+                has_iceberg: snapshot.definition().has_iceberg(),
+                iceberg_metadata: snapshot.iceberg().await?.map(|it| it.metadata_location),
+            };
             if !self.gate.catalog.publish(location, &outline).await? {
                 break;
             }

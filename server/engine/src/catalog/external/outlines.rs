@@ -14,7 +14,8 @@ use crate::catalog::{TableEntry, TableName};
 /// What others need to know of a Delta table.
 pub struct Outline {
     pub schema: StructType,
-    /// The newest metadata file, if the table has UniForm.
+    pub has_iceberg: bool,
+    /// The newest metadata file, unless there is none yet, or Spark wrote it.
     pub iceberg_metadata: Option<String>,
 }
 

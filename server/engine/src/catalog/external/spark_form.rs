@@ -183,6 +183,7 @@ pub(super) fn show(record: &mut Table, outline: &Outline, with_columns: bool) {
             let marks = [(PROVIDER, "delta"), (TABLE_TYPE, ICEBERG), (ICEBERG_POINTER, location)];
             record.parameters.extend(marks.map(|(key, to)| (key.to_owned(), to.to_owned())));
         }
+        None if outline.has_iceberg => {}
         None if parameter(record, TABLE_TYPE).is_some_and(|it| same_name(it, ICEBERG)) => {
             record.parameters.retain(|key, _| key != TABLE_TYPE && key != ICEBERG_POINTER);
         }
