@@ -11,12 +11,10 @@ import pytest
 from pyspark.errors import PySparkException
 
 from tests.harness.cloud.folders import FOLDERS
+from tests.harness.cloud.scripts import check_script, portable_scripts
 from tests.harness.model import OPERATIONS, Model
 from tests.harness.readers import check_table
-from tests.harness.replay import Runner, replay
-from tests.harness.script import find_scripts, read_script
 from tests.harness.wire import Client, refused, statement
-from tests.harness.workspace import fresh_database
 
 on_each_store = pytest.mark.parametrize("cloud", [*FOLDERS, "hdfs"], indirect=True)
 on_s3_and_hdfs = pytest.mark.parametrize("cloud", ["s3", "hdfs"], indirect=True)
@@ -34,24 +32,14 @@ def ids(frame):
 
 
 def pytest_generate_tests(metafunc):
-    if "script_path" in metafunc.fixturenames:
-        scripts = find_scripts() if metafunc.config.option.all_scripts else []
-        # The others open their files themselves.
-        paths = [path for path in scripts if not re.search(r"\btmp\b", path.read_text())]
-        metafunc.parametrize(
-            "script_path", paths, ids=[f"{it.parent.name}/{it.stem}" for it in paths]
-        )
+    if "script" in metafunc.fixturenames:
+        is_asked = metafunc.config.option.all_scripts
+        metafunc.parametrize("script", portable_scripts() if is_asked else [])
 
 
 @on_each_store
-def test_a_script(remote, cloud, script_path):
-    script = read_script(script_path)
-    for step in script.steps:
-        step.expected = [re.sub(r"file:/*\$TMP", "$TMP", line) for line in step.expected]
-    with fresh_database(remote) as database:
-        remote.sql(f"USE {database}")
-        reports = replay(script, Runner(remote, f"{cloud.url}/files", database))
-    assert not reports, "\n\n".join(reports)
+def test_a_script(remote, cloud, script):
+    check_script(remote, script, f"{cloud.url}/files")
 
 
 @on_each_store

@@ -1,6 +1,5 @@
 """Three workers over S3 give the answers of one process, and their metrics show that they did."""
 
-import re
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -9,15 +8,14 @@ import pytest
 from tests.harness import tpch
 from tests.harness.cloud.emulators import SeaweedFS
 from tests.harness.cloud.folders import S3
+from tests.harness.cloud.scripts import check_script, portable_scripts
 from tests.harness.cluster import Cluster
 from tests.harness.model import OPERATIONS, Model
 from tests.harness.readers import check_table
-from tests.harness.replay import Runner, replay
-from tests.harness.script import SCRIPT_FOLDER, read_script
 from tests.harness.workspace import fresh_database
 from tests.test_tpch import SCALE, WIDER_FILTERS
 
-# `pytest --cluster` replays all of them, on the local disk.
+# These must give the workers tasks. `--all-scripts` adds the rest.
 SCRIPTS = [
     "changing/merge_evolution",
     "change_feed/changes",
@@ -86,15 +84,15 @@ def test_tpch(tpch_session, cluster, number):
         tpch.check_answer(sql, tpch_session.sql(sql).toArrow(), expected)
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_a_script(remote, cloud, cluster, name):
-    script = read_script(SCRIPT_FOLDER / f"{name}.txt")
-    for step in script.steps:
-        step.expected = [re.sub(r"file:/*\$TMP", "$TMP", line) for line in step.expected]
-    runner = Runner(remote, f"{cloud.url}/{name}", remote.catalog.currentDatabase())
-    with growing(cluster, "tasks"):
-        reports = replay(script, runner)
-    assert not reports, "\n\n".join(reports)
+def pytest_generate_tests(metafunc):
+    if "script" in metafunc.fixturenames:
+        more = portable_scripts() if metafunc.config.option.all_scripts else []
+        metafunc.parametrize("script", sorted({*SCRIPTS, *more}))
+
+
+def test_a_script(shipping, cloud, cluster, script):
+    with growing(cluster, *["tasks"] * (script in SCRIPTS)):
+        check_script(shipping.connect(), script, f"{cloud.url}/{script}")
 
 
 def test_each_change_and_each_kind_of_upkeep(remote, cloud, cluster, spark, tmp_path):
