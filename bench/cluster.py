@@ -11,11 +11,11 @@ from pyspark.sql import SparkSession
 
 from bench.data import tpch_tables
 from bench.measure import Case, Figure, Options, Workload, measure
-from bench.servers import cpu_seconds
 from bench.tables import print_row, quantity, row
 from bench.tpch import askers, checker, create_views, queries
 from tests.harness.cluster import Cluster
 from tests.harness.server import Server
+from tests.harness.usage import cpu_seconds
 
 # Each cluster, its number of cores, and the process that has as many.
 PAIRS = [("2 workers", 2, "2 cores"), ("1 worker", 1, "1 core")]

@@ -3,7 +3,6 @@
 import atexit
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -84,11 +83,6 @@ def sessions(options: Options, *peers: str) -> Iterator[dict[str, SparkSession]]
             url, _ = shared_spark() if name == "spark" else stack.enter_context(fresh_server(name))
             found[name] = stack.enter_context(session_on(url))
         yield found
-
-
-def cpu_seconds(pid: int) -> float:
-    """From Linux's clock for that process, as `/proc` counts only in hundredths of a second."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def peak_megabytes(pid: int) -> float:

@@ -14,7 +14,8 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from bench.append import ROWS, append_with_deltalake, appender, checker
 from bench.measure import Ahead, AtMost, Figure, Options, Workload
-from bench.servers import cpu_seconds, fresh_server, session_on, shared_spark
+from bench.servers import fresh_server, session_on, shared_spark
+from tests.harness.usage import cpu_seconds
 
 COMMITS_AT_SCALE_1 = 20
 IDLE_SECONDS_AT_SCALE_1 = 10

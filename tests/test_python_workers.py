@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +16,7 @@ from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
 from pyspark.sql.connect import proto
 
+from tests.harness.console import eventually
 from tests.harness.server import connect
 
 # Workers cannot import this module.
@@ -36,13 +36,6 @@ def failure(spark, function):
     with pytest.raises(PySparkException) as caught:
         call(spark, function)
     return caught.value.getCondition(), str(caught.value)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_gone(process):

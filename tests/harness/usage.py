@@ -1,13 +1,13 @@
 """What a process uses of the machine, as Linux tells it."""
 
-import os
 import resource
+import time
 from pathlib import Path
 
 
 def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    """From Linux's clock for that process, as `/proc` counts only in hundredths of a second."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def peak_resident_bytes(pid: int) -> int:
