@@ -160,8 +160,8 @@ def test_workers_die_with_a_server_that_is_killed(start_server, tmp_path):
     spark.client.close()
 
 
-def test_workers_start_when_needed_are_bounded_and_end_when_idle(start_server):
-    server = start_server("--python-workers", "2", "--python-idle-timeout", "2")
+def test_workers_start_when_needed_and_are_bounded(start_server):
+    server = start_server("--python-workers", "2")
     spark, process = server.connect(), psutil.Process(server.pid)
     spark.udf.register("pid", lambda _: os.getpid())
     query = spark.range(60, numPartitions=30).selectExpr("pid(id)").distinct()
@@ -169,6 +169,13 @@ def test_workers_start_when_needed_are_bounded_and_end_when_idle(start_server):
     with ThreadPoolExecutor() as pool:
         used = {row for rows in pool.map(lambda _: query.collect(), range(4)) for row in rows}
     assert 1 <= len(used) <= 2
+
+
+def test_workers_end_when_idle(start_server):
+    server = start_server("--python-workers", "2", "--python-idle-timeout", "2")
+    spark, process = server.connect(), psutil.Process(server.pid)
+    spark.udf.register("pid", lambda _: os.getpid())
+    assert spark.range(60, numPartitions=30).selectExpr("pid(id)").distinct().collect()
     eventually(lambda: not process.children())
 
 
