@@ -13,8 +13,8 @@ import pyarrow.feather
 
 from bench.servers import deltawire_session
 from tests.harness import tpcds, tpch
+from tests.harness.copying import link_or_copy
 from tests.harness.paths import CACHE
-from tests.harness.readers import link_or_copy
 
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:

@@ -17,7 +17,8 @@ from bench.data import tpch_tables
 from bench.measure import Ahead, Case, Options, Workload
 from bench.servers import deltawire_session
 from tests.harness import tpch
-from tests.harness.readers import link_or_copy, read_with_deltalake
+from tests.harness.copying import link_or_copy
+from tests.harness.readers import read_with_deltalake
 
 CONDITION = "target.o_orderkey = source.o_orderkey"
 CHANGES = """

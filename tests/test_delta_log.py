@@ -2,18 +2,12 @@
 
 import json
 import os
-import time
 
 import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import AnalysisException
 
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+from tests.harness.waiting import eventually
 
 
 def log_file(table, version, kind="json"):
@@ -26,11 +20,11 @@ def test_clean_up_keeps_every_unexpired_version_across_a_restart(start_server, t
     spark.sql(f"CREATE TABLE {table} (n INT, p INT) USING DELTA PARTITIONED BY (p)")
     for n in range(1, 21):
         if n == 20:
-            wait_until(log_file(path, 10, "checkpoint.parquet").exists)
+            eventually(log_file(path, 10, "checkpoint.parquet").exists)
             for expired in range(15):
                 os.utime(log_file(path, expired), (0, 0))
         spark.sql(f"INSERT OVERWRITE {table} VALUES ({n}, {n % 3})")
-    wait_until(lambda: not log_file(path, 9).exists())
+    eventually(lambda: not log_file(path, 9).exists())
 
     server.restart()
     spark = server.connect()
@@ -97,8 +91,8 @@ def test_a_v2_checkpoint_keeps_the_files_in_sidecars(start_server, tmp_path):
                 os.utime(log_file(path, expired), (0, 0))
         spark.sql(f"INSERT OVERWRITE {table} VALUES ({n})")
         if n % 2 == 0:
-            wait_until(lambda n=n: any(log.glob(f"{n:020}.checkpoint.*.json")))
-    wait_until(lambda: not log_file(path, 3).exists() and len(os.listdir(log / "_sidecars")) == 2)
+            eventually(lambda n=n: any(log.glob(f"{n:020}.checkpoint.*.json")))
+    eventually(lambda: not log_file(path, 3).exists() and len(os.listdir(log / "_sidecars")) == 2)
 
     [top] = log.glob(f"{6:020}.checkpoint.*.json")
     actions = {name: fields for it in actions_of(top) for name, fields in it.items()}

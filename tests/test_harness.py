@@ -4,6 +4,7 @@ import deltalake
 import pyarrow as pa
 import pytest
 
+from tests.harness.copying import copy_at_rest
 from tests.harness.readers import assert_same_table, log_variants, read_with_deltalake
 from tests.harness.replay import Runner, replay, sql_is_ordered
 from tests.harness.script import read_script
@@ -58,6 +59,23 @@ def test_a_checkpoint_that_disagrees_with_the_commits_shows(tmp_path):
     variants = log_variants(table, tmp_path / "scratch")
     counts = {label: read_with_deltalake(copy).num_rows for label, copy in variants}
     assert counts == {"commits": 1, "checkpoint": 2}
+
+
+@pytest.mark.parametrize("change", [{"2.json": None}, {"2.checkpoint": "new", "hint": "2"}])
+def test_a_copy_starts_again_when_files_come_or_go(tmp_path, change):
+    files = {"1.json": "one", "2.json": "two", "hint": "0", ".staged": "half"}
+
+    def keys():
+        return [key for key, text in files.items() if text]
+
+    def fetch(key, file):
+        files.update(change)
+        if not files[key]:
+            raise FileNotFoundError(key)
+        file.write_text(files[key])
+
+    copy = {it.name: it.read_text() for it in copy_at_rest(keys, fetch, tmp_path / "t").iterdir()}
+    assert copy == {key: files[key] for key in keys() if key != ".staged"}
 
 
 def test_a_tpch_answer_may_differ_only_in_the_order_of_ties():

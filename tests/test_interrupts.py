@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from tests.harness.console import eventually
 from tests.harness.usage import cpu_seconds
+from tests.harness.waiting import eventually
 from tests.harness.wire import Client, first_column, query
 
 ENDLESS = "range(1000000000000000)"

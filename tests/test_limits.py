@@ -9,7 +9,8 @@ from contextlib import ExitStack
 import pytest
 from pyspark.errors import PySparkException
 
-from tests.harness.console import Console, eventually
+from tests.harness.console import Console
+from tests.harness.waiting import eventually
 from tests.harness.wire import Client, first_column, query, refused
 
 BUSY = query("SELECT max(hash(id)) FROM range(1000000000000)")

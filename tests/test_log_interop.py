@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests.harness.waiting import eventually
 from tests.test_clustering import CUBE_SIZE
-from tests.test_delta_log import log_file, wait_until
+from tests.test_delta_log import log_file
 from tests.test_interop import assert_same_rows_and_history
 
 pytestmark = pytest.mark.timeout(1800)
@@ -61,7 +62,7 @@ def test_each_engine_goes_on_from_the_others_log(engines, tmp_path):
         rows = spark.range(3 * turn, 3 * turn + 3, 1, 1).write.format("delta").mode("append")
         rows.options(txnAppId="app", txnVersion=turn).save(str(tmp_path))
         version = 2 * turn + 2
-        wait_until(lambda version=version: any(log.glob(f"{version:020}.checkpoint.*.json")))
+        eventually(lambda version=version: any(log.glob(f"{version:020}.checkpoint.*.json")))
         spark.sql(f"DELETE FROM {table} WHERE id = {3 * turn}")
 
     checksums = [json.loads(log_file(tmp_path, it, "crc").read_text()) for it in range(2, 10)]

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import pytest
 from pyspark.errors import PySparkException
 
-from tests.harness.console import Console, eventually
+from tests.harness.console import Console
 from tests.harness.server import Server, connect, failure_to_start
 from tests.harness.spill import STEPS, Workload
 from tests.harness.usage import open_files
+from tests.harness.waiting import eventually
 from tests.harness.wire import Client, query
 
 LIMIT = 8 << 20

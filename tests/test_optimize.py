@@ -1,7 +1,6 @@
 """What compaction and ordering do to a table's files."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.parquet as pq
@@ -9,6 +8,7 @@ import pytest
 from pyspark.errors import PySparkException
 
 from tests.harness.server import connect
+from tests.harness.waiting import eventually
 
 
 def newest_adds(table):
@@ -120,10 +120,7 @@ def test_a_failed_compaction_leaves_nothing_behind(spark, tmp_path):
         spark.sql(f"OPTIMIZE delta.`{tmp_path}`")
     assert spark.sql(f"DESCRIBE HISTORY delta.`{tmp_path}`").count() == 2
     # Files are removed in the background.
-    deadline = time.monotonic() + 10
-    while data_files(tmp_path) != before and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert data_files(tmp_path) == before
+    eventually(lambda: data_files(tmp_path) == before, seconds=10)
 
 
 def test_compaction_fails_no_append(spark, url, tmp_path):

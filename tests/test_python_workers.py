@@ -16,8 +16,8 @@ from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
 from pyspark.sql.connect import proto
 
-from tests.harness.console import eventually
 from tests.harness.server import connect
+from tests.harness.waiting import eventually
 
 # Workers cannot import this module.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])

@@ -5,6 +5,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from tests.harness.waiting import eventually
+
 TRACKED = "'delta.enableRowTracking' = true"
 
 
@@ -71,9 +73,9 @@ def test_the_high_water_mark_outlives_the_commits_before_a_checkpoint(start_serv
     table = create(spark, tmp_path / "t", properties=f"{TRACKED}, 'delta.checkpointInterval' = 1")
     spark.sql(f"DELETE FROM {table} WHERE id > 11")
     before = tracked(spark, table)
-    server.stop()
     log = tmp_path / "t" / "_delta_log"
-    assert list(log.glob("*1.checkpoint.parquet"))
+    eventually(lambda: list(log.glob("*1.checkpoint.parquet")))
+    server.stop()
     (log / f"{0:020}.json").unlink()
     spark = server.start().connect()
     spark.sql(f"INSERT INTO {table} VALUES (20, 0)")

@@ -11,6 +11,7 @@ from delta.connect.tables import DeltaTable
 from pyspark.errors import PySparkException
 
 from tests.harness.server import connect
+from tests.harness.waiting import eventually
 
 HOUR = 3600
 CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
@@ -57,8 +58,7 @@ def backdate_removals(folder, version, hours):
 
 
 def wait_for_checkpoint(folder, version):
-    while not (folder / "_delta_log" / f"{version:020}.checkpoint.parquet").exists():
-        time.sleep(0.05)
+    eventually((folder / "_delta_log" / f"{version:020}.checkpoint.parquet").exists)
 
 
 @pytest.mark.parametrize("mode", ["FULL", "LITE"])

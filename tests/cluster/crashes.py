@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness.cluster import Cluster, write_numbers
-from tests.harness.console import eventually
+from tests.harness.waiting import eventually
 
 ROWS, KILLS = 72_000, 30
 JOINED = """SELECT a.id % 1000 AS k, b.id FROM numbers a JOIN numbers b USING (id)

@@ -12,7 +12,7 @@ import pytest
 from pyspark.errors import PySparkException
 
 from tests.harness.cluster import write_numbers
-from tests.harness.console import eventually
+from tests.harness.waiting import eventually
 
 # Enough for a write to have several tasks.
 ROWS, GROUPS = 72_000, 500

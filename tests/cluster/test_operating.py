@@ -9,8 +9,9 @@ import pytest
 from pyspark.errors import ArithmeticException, PySparkException
 
 from tests.harness.cluster import write_numbers
-from tests.harness.console import Console, eventually
+from tests.harness.console import Console
 from tests.harness.paths import REPOSITORY, server_binary
+from tests.harness.waiting import eventually
 
 ROWS = 20_000
 GROUPED = "SELECT id % 100, count(*) FROM numbers GROUP BY 1"

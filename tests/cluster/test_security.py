@@ -10,9 +10,9 @@ import pytest
 from pyspark.errors import PySparkException
 
 from tests.harness.cluster import Node
-from tests.harness.console import eventually
 from tests.harness.paths import REPOSITORY, server_binary
 from tests.harness.server import failure_to_start
+from tests.harness.waiting import eventually
 
 SECRET = "a secret of this test's cluster"
 # An address for documentation, which no machine has: a bind to it could only fail.

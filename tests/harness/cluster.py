@@ -15,9 +15,9 @@ import numpy
 import pyarrow
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.harness.console import eventually
 from tests.harness.paths import server_binary
 from tests.harness.server import HOST_TIME_ZONE, Process
+from tests.harness.waiting import eventually
 
 
 def write_numbers(folder: Path, rows: int) -> Path:

@@ -2,16 +2,13 @@
 
 import json
 import ssl
-import time
 import urllib.request
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.server import Server
-
-T = TypeVar("T")
+from tests.harness.waiting import eventually
 
 
 class Console:
@@ -48,12 +45,3 @@ class Console:
             return (overview["running"], overview["queued"]) == (running, queued)
 
         eventually(is_reached)
-
-
-def eventually(ask: Callable[[], T], seconds: float = 30) -> T:
-    """The first true answer."""
-    deadline = time.monotonic() + seconds
-    while not (answer := ask()):
-        assert time.monotonic() < deadline, f"still false after {seconds} seconds"
-        time.sleep(0.02)
-    return answer

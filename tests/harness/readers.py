@@ -15,6 +15,8 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.connect.dataframe import DataFrame
 
+from tests.harness.copying import link_at_rest, link_or_copy
+
 DELTALAKE_LACKS = {
     "typeWidening",
     "typeWidening-preview",
@@ -28,15 +30,9 @@ def find_tables(folder: Path) -> set[Path]:
     return {entry.parent.parent for entry in folder.rglob("_delta_log/" + "[0-9]" * 20 + ".*")}
 
 
-def link_or_copy(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)
-
-
 def log_variants(table: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
     """Copies of `table` that leave a reader no choice between commits and the last checkpoint."""
+    table = link_at_rest(table, scratch / "whole")
     names = os.listdir(table / "_delta_log")
     commits = {int(name[:20]): name for name in names if re.fullmatch(r"\d{20}\.json", name)}
     checkpoints = {name for name in names if re.match(r"\d{20}\.checkpoint\.", name)}

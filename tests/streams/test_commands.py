@@ -8,8 +8,9 @@ import pytest
 from pyspark.errors import PySparkException, StreamingQueryException
 from pyspark.sql.streaming import StreamingQueryListener
 
-from tests.harness.console import Console, eventually
+from tests.harness.console import Console
 from tests.harness.server import connect
+from tests.harness.waiting import eventually
 from tests.streams.helpers import failure_of, into, rows
 
 

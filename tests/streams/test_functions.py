@@ -9,7 +9,7 @@ import pytest
 from delta.connect.tables import DeltaTable
 from pyspark.sql import functions as F
 
-from tests.harness.console import eventually
+from tests.harness.waiting import eventually
 from tests.streams.helpers import failure_of, into, rows
 
 

@@ -1,6 +1,5 @@
 """The `hudi` package reads the rows that we read."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -9,6 +8,7 @@ from hudi import HudiTableBuilder
 from pyspark.errors import PySparkException
 
 from tests.harness.readers import assert_same_table, read_with_session
+from tests.harness.waiting import eventually
 
 HUDI = "TBLPROPERTIES (delta.universalFormat.enabledFormats = 'hudi'{})"
 CREATE = "CREATE TABLE $T (id BIGINT) USING DELTA " + HUDI.format("")
@@ -73,10 +73,7 @@ def test_a_lagging_timeline_stays_whole_and_catches_up(spark, run, folder):
     assert hudi_ids(folder) == [1]
     private.unlink()
     aside.rename(private)
-    deadline = time.monotonic() + 60
-    while hudi_ids(folder):
-        assert time.monotonic() < deadline, "the conversion never caught up"
-        time.sleep(0.05)
+    eventually(lambda: not hudi_ids(folder), seconds=60)
 
 
 def test_files_that_were_never_committed_are_not_read(run, folder):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,6 +15,7 @@ from tests.harness.iceberg import (
     open_iceberg,
     uniform,
 )
+from tests.harness.waiting import eventually
 
 CREATE = "CREATE TABLE $T (id BIGINT) USING DELTA "
 
@@ -30,10 +30,7 @@ def names(folder, pattern="*"):
 
 
 def wait_until_converted(folder):
-    deadline = time.monotonic() + 60
-    while converted_version(folder) < latest_version(folder):
-        assert time.monotonic() < deadline, "the conversion never caught up"
-        time.sleep(0.05)
+    eventually(lambda: converted_version(folder) >= latest_version(folder), seconds=60)
 
 
 def block_conversion(folder):

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from tests.harness.cloud.emulators import Azurite, Emulator, SeaweedFS
 from tests.harness.cloud.exchange import Request, Response, send
 from tests.harness.cloud.proxy import Proxy
+from tests.harness.copying import copy_at_rest
 from tests.harness.server import Server
 
 
@@ -59,10 +60,10 @@ class Folder:
             query |= more
 
     def download(self, below: str, to: Path) -> Path:
-        for key in self.keys(below):
-            (to / key).parent.mkdir(parents=True, exist_ok=True)
-            (to / key).write_bytes(self.read(f"{below}/{key}"))
-        return to
+        def fetch(key: str, file: Path) -> None:
+            file.write_bytes(self.read(f"{below}/{key}"))
+
+        return copy_at_rest(lambda: self.keys(below), fetch, to)
 
     def _page(self, query: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         """Some keys, and what to add to the query for the next, if there are any."""
@@ -73,6 +74,8 @@ class Folder:
 
     def _ask(self, method: str, target: str, body: bytes = b"") -> bytes:
         response = self.emulator.ask(Request(method, self.BUCKET + target, body=body))
+        if response.status == 404:
+            raise FileNotFoundError(target)
         assert response.status < 300, response
         return response.body
 

@@ -34,6 +34,8 @@ class Hdfs(Folder):
 
     def read(self, key: str) -> bytes:
         response = self.ask("GET", key, "OPEN")
+        if response.status == 404:
+            raise FileNotFoundError(key)
         assert response.status == 200, response
         return response.body
 
