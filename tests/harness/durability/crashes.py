@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -79,18 +80,24 @@ def run(server: Server, folder: Path, kills: int, seed: int) -> Counter[str]:
     return tally
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/crashes", description=__doc__)
-    parser.add_argument("--kills", type=int, default=200, help="default: %(default)s")
+def command(
+    name: str,
+    description: str | None,
+    run: Callable[[Server, Path, int, int], Counter[str]],
+    kills: int,
+    verdict: str,
+) -> None:
+    parser = argparse.ArgumentParser(prog=f"scripts/{name}", description=description)
+    parser.add_argument("--kills", type=int, default=kills, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     arguments = parser.parse_args()
     set_up_client()
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "warehouse")) as server:
         tally = run(server, Path(folder), arguments.kills, arguments.seed)
-    print("Nothing was lost, doubled or left in part:")
+    print(f"{verdict}:")
     for what, count in sorted(tally.items()):
         print(f"{count:>7,} {what}")
 
 
 if __name__ == "__main__":
-    main()
+    command("crashes", __doc__, run, 200, "Nothing was lost, doubled or left in part")

@@ -1,8 +1,6 @@
 """Kills a server that runs a pipeline of three streams beside a writer, and audits its tables."""
 
-import argparse
 import random
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -12,12 +10,12 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from tests.harness.durability.crashes import command
 from tests.harness.durability.feed import Feed
 from tests.harness.durability.outcome import attempt
 from tests.harness.durability.pipeline import Pipeline, Stage
 from tests.harness.readers import check_table
 from tests.harness.server import Server, connect, disconnect
-from tests.harness.workspace import set_up_client
 
 # What a kill waits for in one stream, and the most seconds that it waits after that.
 MOMENTS: list[tuple[Callable[[Stage], int], float]] = [
@@ -117,18 +115,5 @@ def run(server: Server, folder: Path, kills: int, seed: int) -> Counter[str]:
     return tally + Counter(kills=kills)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/stream-crashes", description=__doc__)
-    parser.add_argument("--kills", type=int, default=50, help="default: %(default)s")
-    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
-    arguments = parser.parse_args()
-    set_up_client()
-    with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "warehouse")) as server:
-        tally = run(server, Path(folder), arguments.kills, arguments.seed)
-    print("The three tables equal the batch answer:")
-    for what, count in sorted(tally.items()):
-        print(f"{count:>7,} {what}")
-
-
 if __name__ == "__main__":
-    main()
+    command("stream-crashes", __doc__, run, 50, "The three tables equal the batch answer")
