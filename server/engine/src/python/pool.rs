@@ -66,7 +66,7 @@ impl Pool {
                 return Ok(worker);
             }
             if self.places.available_permits() == 0 {
-                self.end_longest_idle();
+                self.end_longest_idle(&task.owner);
             }
             tokio::select! {
                 Ok(place) = &mut place => return self.start(&task.owner, place).await,
@@ -114,10 +114,11 @@ impl Pool {
         }
     }
 
-    fn end_longest_idle(&self) {
+    /// One of the asker's own has only just come back, and is about to be taken.
+    fn end_longest_idle(&self, asker: &Owner) {
         let mut idle = self.idle.lock();
-        if !idle.is_empty() {
-            idle.remove(0);
+        if let Some(position) = idle.iter().position(|(_, it)| !it.owner.is_same(asker)) {
+            idle.remove(position);
         }
     }
 
