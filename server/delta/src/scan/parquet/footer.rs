@@ -1,4 +1,4 @@
-//! Parquet footers, and the cache that all scans share.
+//! Parquet footers.
 
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
-use datafusion::execution::cache::lru_queue::LruQueue;
 use deltawire_storage::{Location, Store, Usage};
 use deltawire_types::{DataType, Result, StructField, StructType};
 use futures::FutureExt;
@@ -24,6 +23,7 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::ColumnDescPtr;
 
+use super::footer_cache::Cache;
 use crate::scan::ScanFile;
 use crate::scan::errors::{bad_footer, damaged};
 
@@ -34,13 +34,11 @@ const BATCH_BYTES: i64 = 16 << 20;
 const LIKELY_FOOTER_BYTES: usize = 64 << 10;
 const SETTLING_MILLIS: i64 = 2000;
 
-static CACHE: LazyLock<Mutex<Cache>> =
-    LazyLock::new(|| Mutex::new(Cache { footers: LruQueue::new(), bytes: 0 }));
+/// A file's location, size and time.
+type Key = (Location, u64, i64);
 
-struct Cache {
-    footers: LruQueue<(Location, u64, i64), Arc<Footer>>,
-    bytes: usize,
-}
+static CACHE: LazyLock<Mutex<Cache<Key, Arc<Footer>>>> =
+    LazyLock::new(|| Mutex::new(Cache::new(CACHE_BYTES)));
 
 #[derive(Debug)]
 pub struct Footer {
@@ -113,8 +111,8 @@ impl Footer {
 pub async fn read_footer(store: &Store, file: &ScanFile) -> Result<Arc<Footer>> {
     store.check(&file.path, Usage::Read)?;
     let key = (store.locate(&file.path), file.size, file.modified);
-    if let Some(footer) = CACHE.lock().footers.get(&key) {
-        return Ok(Arc::clone(footer));
+    if let Some(footer) = CACHE.lock().get(&key) {
+        return Ok(footer);
     }
     let loaded = AssertUnwindSafe(load(store, file)).catch_unwind().await;
     let loaded = loaded.map_err(|_| damaged(&key.0, "its footer is damaged"))?;
@@ -127,14 +125,7 @@ pub async fn read_footer(store: &Store, file: &ScanFile) -> Result<Arc<Footer>> 
     if !store.is_local() && crate::now_millis() - file.modified / 1_000_000 < SETTLING_MILLIS {
         return Ok(footer);
     }
-    let mut cache = CACHE.lock();
-    cache.bytes += footer.bytes;
-    cache.bytes -= cache.footers.put(key, Arc::clone(&footer)).map_or(0, |old| old.bytes);
-    while cache.bytes > CACHE_BYTES
-        && let Some((_, oldest)) = cache.footers.pop()
-    {
-        cache.bytes -= oldest.bytes;
-    }
+    CACHE.lock().put(key, Arc::clone(&footer), footer.bytes);
     Ok(footer)
 }
 

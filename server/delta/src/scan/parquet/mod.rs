@@ -6,6 +6,7 @@ mod cursor;
 mod dropped;
 mod flat;
 mod footer;
+mod footer_cache;
 mod hidden;
 mod narrow;
 mod nesting;
