@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-const WORTHWHILE: Duration = Duration::from_millis(25);
+pub const LONG_STATEMENT: Duration = Duration::from_millis(25);
+/// A stream has batches without end, so with the lower bar it would fill every page in time.
+pub const LONG_BATCH: Duration = Duration::from_secs(1);
 
 /// `None` if huge pages are not ours to switch.
 static LONG_STATEMENTS: Mutex<Option<usize>> = Mutex::new(None);
@@ -22,8 +24,8 @@ pub fn postpone() {
     }
 }
 
-pub async fn allow_if_long<T>(mut work: impl Future<Output = T> + Unpin) -> T {
-    if let Ok(outcome) = tokio::time::timeout(WORTHWHILE, &mut work).await {
+pub async fn allow_after<T>(long: Duration, mut work: impl Future<Output = T> + Unpin) -> T {
+    if let Ok(outcome) = tokio::time::timeout(long, &mut work).await {
         return outcome;
     }
     count_by(1);

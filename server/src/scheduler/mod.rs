@@ -17,6 +17,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 pub use self::queue::Place;
 use self::queue::Queue;
 use crate::errors::{cancelled, panicked, shutting_down, timed_out};
+use crate::huge_pages;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -60,7 +61,25 @@ impl Scheduler {
         place: Arc<Place>,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let run = self.run_in_turn(place, Box::pin(work));
+        self.run_in_time(place, huge_pages::LONG_STATEMENT, Box::pin(work)).await
+    }
+
+    /// Like [`Self::run`], for a step of a stream.
+    pub async fn run_batch<T: Send + 'static>(
+        &self,
+        place: Arc<Place>,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.run_in_time(place, huge_pages::LONG_BATCH, Box::pin(work)).await
+    }
+
+    async fn run_in_time<T: Send + 'static>(
+        &self,
+        place: Arc<Place>,
+        long: Duration,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let run = self.run_in_turn(place, long, work);
         match self.timeout {
             None => run.await,
             Some(limit) => {
@@ -72,6 +91,7 @@ impl Scheduler {
     async fn run_in_turn<T: Send + 'static>(
         &self,
         place: Arc<Place>,
+        long: Duration,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let token = self.threads.token();
@@ -83,7 +103,7 @@ impl Scheduler {
             let _held = (place, token);
             deltawire_storage::on_own_thread(|| queries.block_on(stop.run_until_cancelled(work)))
         });
-        match crate::huge_pages::allow_if_long(thread).await {
+        match huge_pages::allow_after(long, thread).await {
             Ok(outcome) => outcome.unwrap_or_else(|| Err(cancelled(false))),
             Err(failure) => Err(unfinished(failure)),
         }

@@ -215,7 +215,7 @@ impl Driver {
     ) -> Result<T> {
         let mut stream = Arc::clone(&self.stream).lock_owned().await;
         let work = async move { work(&mut stream).await };
-        let outcome = self.shared.scheduler.run(Arc::clone(&self.place), work).await;
+        let outcome = self.shared.scheduler.run_batch(Arc::clone(&self.place), work).await;
         self.place.end_turn();
         outcome
     }
