@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -34,6 +35,22 @@ def test_clean_up_keeps_every_unexpired_version_across_a_restart(start_server, t
         spark.sql(f"SELECT n FROM {table} VERSION AS OF 9").collect()
     spark.sql(f"INSERT INTO {table} VALUES (21, 0)")
     assert spark.table(table).count() == 2
+
+
+def test_quick_commits_to_a_table_of_many_files_share_a_checkpoint(spark, tmp_path):
+    table = f"delta.`{tmp_path}`"
+    spark.sql(f"""CREATE TABLE {table} (id BIGINT) USING DELTA
+        TBLPROPERTIES (delta.checkpointInterval = 2)""")
+    writer = spark.range(1001).write.format("delta").mode("append")
+    writer.option("maxRecordsPerFile", 1).save(str(tmp_path))
+    start = time.monotonic()
+    for version in range(2, 21):
+        spark.sql(f"INSERT INTO {table} VALUES ({version})")
+    eventually(log_file(tmp_path, 20, "checkpoint.parquet").exists)
+
+    rests = (time.monotonic() - start) // 5
+    assert len(list(tmp_path.glob("_delta_log/*.checkpoint.parquet"))) <= 1 + rests
+    assert spark.table(table).count() == 1020
 
 
 def actions_of(file):

@@ -28,13 +28,29 @@ pub(crate) fn map_on_all_cores<T: Sync, R: Send>(
 pub(crate) async fn giving_way<R: Send + 'static>(
     work: impl FnOnce() -> Result<R> + Send + 'static,
 ) -> Result<R> {
-    let (sender, result) = tokio::sync::oneshot::channel();
-    let run = move || {
+    on_new_thread(move || {
         // Elsewhere this would slow the whole process.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
-        let _ = sender.send(work());
-    };
+        work()
+    })
+    .await
+}
+
+/// Does `work`, and its small reads, on a thread that ends with it. The allocator keeps spare memory
+/// for each living thread, so in a pool every thread would come to hold as much as this work needs.
+pub(crate) async fn apart<R: Send + 'static>(
+    work: impl Future<Output = Result<R>> + Send + 'static,
+) -> Result<R> {
+    let runtime = tokio::runtime::Handle::current();
+    on_new_thread(move || deltawire_storage::on_own_thread(|| runtime.block_on(work))).await
+}
+
+async fn on_new_thread<R: Send + 'static>(
+    work: impl FnOnce() -> Result<R> + Send + 'static,
+) -> Result<R> {
+    let (sender, result) = tokio::sync::oneshot::channel();
+    let run = move || drop(sender.send(work()));
     thread::Builder::new().name("upkeep".into()).spawn(run).map_err(cannot_start)?;
     result.await.map_err(|_| stopped())?
 }

@@ -62,7 +62,7 @@ impl FileSet {
     }
 
     /// Whether work for each file is worth threads of its own.
-    pub(crate) fn is_large(&self) -> bool {
+    fn is_large(&self) -> bool {
         self.parts.iter().map(|part| part.files).sum::<usize>() > 8 * SEGMENT_ROWS
     }
 

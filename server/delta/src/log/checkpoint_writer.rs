@@ -24,11 +24,12 @@ use super::action_schema::{checkpoint_fields, sidecar_fields};
 use super::listing::{LAST_CHECKPOINT, LOG_FOLDER, SIDECAR_FOLDER, last_checkpoint};
 use super::{Listing, encode_commit, to_struct_array};
 use crate::actions::{Action, Remove};
-use crate::errors::task_failed;
 use crate::files::{Part, SEGMENT_ROWS};
 use crate::{Snapshot, now_millis, threads};
 
 const ROW_GROUP_ROWS: usize = 8 * SEGMENT_ROWS;
+/// Each write takes memory by the row for all columns, though most of them are empty.
+const WRITE_ROWS: usize = 1024;
 const SEGMENTS_PER_SIDECAR: usize = if cfg!(test) { 1 } else { 8 };
 
 /// Of the kind that `delta.checkpointPolicy` asks for. Does nothing if the version has one.
@@ -178,14 +179,15 @@ async fn encode(fields: Fields, actions: Vec<Action>, parts: Vec<Part>) -> Resul
             writer.write(&to_struct_array(chunk, &fields)?.into())?;
         }
         for part in parts {
-            writer.write(&add_rows(part.live_rows()?, &fields)?)?;
+            let adds = part.live_rows()?;
+            for start in (0..adds.len()).step_by(WRITE_ROWS) {
+                let some = adds.slice(start, WRITE_ROWS.min(adds.len() - start));
+                writer.write(&add_rows(some, &fields)?)?;
+            }
         }
         Ok(writer.into_inner()?.into())
     };
-    if is_long {
-        return threads::giving_way(work).await;
-    }
-    tokio::task::spawn_blocking(work).await.map_err(task_failed)?
+    if is_long { threads::giving_way(work).await } else { work() }
 }
 
 fn add_rows(adds: StructArray, fields: &Fields) -> Result<RecordBatch> {

@@ -12,10 +12,13 @@ use super::checkpoint_writer::write_checkpoint;
 use super::checksum::write_checksum;
 use super::cleanup::{clean_up, cut_log, protected_before};
 use crate::errors::missing_commit;
-use crate::{AsOf, Snapshot, Table, now_millis};
+use crate::{AsOf, Snapshot, Table, now_millis, threads};
 
-/// After a large table's checkpoint, the next one waits this many times as long as it took.
+/// A checkpoint lists every file, so beyond this many it costs more than the commits it sums up.
+const MOST_FILES_WITHOUT_REST: usize = 1000;
+/// The next one then waits this many times as long as it took, and at least [`SHORTEST_REST`].
 const REST_AFTER_CHECKPOINT: u32 = 4;
+const SHORTEST_REST: Duration = Duration::from_secs(5);
 
 /// What is to be written beside a commit.
 pub(crate) struct FollowUp {
@@ -123,12 +126,13 @@ impl Table {
             }
             let _alone = table.shared.checkpointing.lock().await;
             let Some(snapshot) = table.shared.next_checkpoint.lock().take() else { return };
-            let (started, is_large) = (Instant::now(), snapshot.file_set().is_large());
-            if let Err(error) = checkpoint_and_clean_up(snapshot).await {
+            let (started, files) = (Instant::now(), snapshot.num_files());
+            if let Err(error) = threads::apart(checkpoint_and_clean_up(snapshot)).await {
                 let table = table.location();
                 tracing::warn!(%table, %error, "a checkpoint or log clean-up failed");
             }
-            *rested = is_large.then(|| Instant::now() + started.elapsed() * REST_AFTER_CHECKPOINT);
+            let rest = SHORTEST_REST.max(started.elapsed() * REST_AFTER_CHECKPOINT);
+            *rested = (files > MOST_FILES_WITHOUT_REST).then(|| Instant::now() + rest);
         });
     }
 }

@@ -11,7 +11,9 @@ use futures::{StreamExt, stream};
 use object_store::path::Path;
 use object_store::{Error, GetOptions, GetResult, GetResultPayload, ObjectMeta, Result};
 
-const SMALL_BYTES: u64 = 64 << 10;
+/// The allocator keeps the room of a buffer up to this size for the thread that made it, so each
+/// thread of a pool would come to hold some.
+const SMALL_BYTES: u64 = 512 << 10;
 
 thread_local! {
     static IS_OWN_THREAD: Cell<bool> = const { Cell::new(false) };
