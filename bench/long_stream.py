@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from bench.measure import AtMost, Figure, Options, Workload
 from bench.servers import deltawire_server
-from tests.harness.server import resident_megabytes
+from tests.harness.usage import status_bytes
 
 BATCHES_AT_SCALE_1 = 10_000
 KEYS = 100
@@ -54,11 +54,15 @@ def cases(options: Options) -> Iterator[Figure]:
         query = writer.trigger(availableNow=True).start(sink)
 
         tenths: list[list[float]] = [[] for _ in range(10)]
+        program = 0.0
         while query.isActive:
             time.sleep(batches * SAMPLE_SECONDS_PER_BATCH)
             if progress := query.lastProgress:
                 tenth = min(progress["batchId"] * 10 // batches, 9)
-                tenths[tenth].append(resident_megabytes(server.pid))
+                tenths[tenth].append(status_bytes(server.pid, "RssAnon") / 1e6)
+                # The kernel may drop these pages later, which would hide growth.
+                if tenth <= 1:
+                    program = status_bytes(server.pid, "RssFile") / 1e6
         query.awaitTermination()
 
         last = query.lastProgress
@@ -67,9 +71,11 @@ def cases(options: Options) -> Iterator[Figure]:
         if not last or last["batchId"] < batches - 1 or counts != [(ROWS_PER_KEY, closed)]:
             raise AssertionError(f"the sink has {counts} after {last}")
     early, late = statistics.median(tenths[1]), statistics.median(tenths[9])
-    yield Figure("second tenth", {"deltawire": early}, "MB")
-    yield Figure("last tenth", {"deltawire": late}, "MB")
-    yield Figure("ratio", {"deltawire": late / early}, "x")
+    yield Figure("the program's file", {"deltawire": program}, "MB")
+    yield Figure("heap, second tenth", {"deltawire": early}, "MB")
+    yield Figure("heap, last tenth", {"deltawire": late}, "MB")
+    yield Figure("heap, highest", {"deltawire": max(map(max, filter(None, tenths)))}, "MB")
+    yield Figure("ratio", {"deltawire": (program + late) / (program + early)}, "x")
 
 
 WORKLOAD = Workload("Memory over 10,000 batches", cases, [AtMost("ratio", 1.2)])

@@ -10,9 +10,13 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def peak_resident_bytes(pid: int) -> int:
+def status_bytes(pid: int, name: str) -> int:
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+    return int(status.partition(f"{name}:")[2].split()[0]) * 1024
+
+
+def peak_resident_bytes(pid: int) -> int:
+    return status_bytes(pid, "VmHWM")
 
 
 def cap_growth(pid: int, more_bytes: int) -> None:
