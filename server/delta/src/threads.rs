@@ -43,6 +43,15 @@ pub(crate) async fn apart<R: Send + 'static>(
     work: impl Future<Output = Result<R>> + Send + 'static,
 ) -> Result<R> {
     let runtime = tokio::runtime::Handle::current();
+    // A runtime that shuts down drops its tasks, and its timers panic if they are used after that.
+    let (_waiting, abandoned) = tokio::sync::oneshot::channel::<()>();
+    let work = async move {
+        tokio::select! {
+            biased;
+            _ = abandoned => Err(stopped()),
+            outcome = work => outcome,
+        }
+    };
     on_new_thread(move || deltawire_storage::on_own_thread(|| runtime.block_on(work))).await
 }
 
@@ -61,4 +70,21 @@ fn cannot_start(cause: std::io::Error) -> Error {
 
 fn stopped() -> Error {
     Error::internal("Work on the Delta log stopped.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn work_apart_ends_when_nobody_waits_for_it() {
+        let (held, dropped) = tokio::sync::oneshot::channel::<()>();
+        let endless = apart::<()>(async move {
+            let _held = held;
+            std::future::pending().await
+        });
+        assert!(futures::FutureExt::now_or_never(endless).is_none());
+        let patience = std::time::Duration::from_secs(60);
+        assert!(matches!(tokio::time::timeout(patience, dropped).await, Ok(Err(_))));
+    }
 }
