@@ -37,12 +37,18 @@ def test_clean_up_keeps_every_unexpired_version_across_a_restart(start_server, t
     assert spark.table(table).count() == 2
 
 
-def test_quick_commits_to_a_table_of_many_files_share_a_checkpoint(spark, tmp_path):
-    table = f"delta.`{tmp_path}`"
+def table_of_many_files(spark, path):
+    """At version 1, with a checkpoint due at each even one."""
+    table = f"delta.`{path}`"
     spark.sql(f"""CREATE TABLE {table} (id BIGINT) USING DELTA
         TBLPROPERTIES (delta.checkpointInterval = 2)""")
     writer = spark.range(1001).write.format("delta").mode("append")
-    writer.option("maxRecordsPerFile", 1).save(str(tmp_path))
+    writer.option("maxRecordsPerFile", 1).save(str(path))
+    return table
+
+
+def test_quick_commits_to_a_table_of_many_files_share_a_checkpoint(spark, tmp_path):
+    table = table_of_many_files(spark, tmp_path)
     start = time.monotonic()
     for version in range(2, 21):
         spark.sql(f"INSERT INTO {table} VALUES ({version})")
@@ -51,6 +57,18 @@ def test_quick_commits_to_a_table_of_many_files_share_a_checkpoint(spark, tmp_pa
     rests = (time.monotonic() - start) // 5
     assert len(list(tmp_path.glob("_delta_log/*.checkpoint.parquet"))) <= 1 + rests
     assert spark.table(table).count() == 1020
+
+
+def test_a_server_that_stops_writes_the_checkpoint_that_was_waiting(start_server, tmp_path):
+    server, path = start_server(), tmp_path / "t"
+    spark = server.connect()
+    table = table_of_many_files(spark, path)
+    spark.sql(f"INSERT INTO {table} VALUES (2)")
+    eventually(log_file(path, 2, "checkpoint.parquet").exists)
+    for version in (3, 4):
+        spark.sql(f"INSERT INTO {table} VALUES ({version})")
+    server.stop()
+    assert log_file(path, 4, "checkpoint.parquet").exists()
 
 
 def actions_of(file):

@@ -4,6 +4,8 @@ import os
 import random
 import re
 import subprocess
+import threading
+import time
 from functools import partial
 from pathlib import Path
 
@@ -74,6 +76,42 @@ def test_a_commit_that_lands_after_its_error_does_no_harm(remote, cloud, table):
     if table == "new":
         write()
     assert [row.id for row in remote.table(table).collect()] == [0]
+
+
+def test_a_server_that_stops_finishes_its_checksums_and_checkpoints(cloud):
+    def slowly(request, forward):
+        if request.method == "PUT" and re.search(r"\.crc|checkpoint", request.target):
+            time.sleep(1)
+        return forward(request)
+
+    with cloud.server() as server:
+        spark = server.connect()
+        spark.sql(
+            "CREATE TABLE t (id INT) USING DELTA TBLPROPERTIES (delta.checkpointInterval = 1)"
+        )
+        cloud.proxy.meddler = slowly
+        spark.sql("INSERT INTO t VALUES (1)")
+        server.stop()
+    due = {f"{1:020}.crc", f"{1:020}.checkpoint.parquet", "_last_checkpoint"}
+    assert due <= set(cloud.keys("warehouse/t/_delta_log"))
+
+
+def test_a_silent_store_holds_a_stop_up_only_for_the_grace(cloud):
+    released = threading.Event()
+
+    def hold(request, forward):
+        if request.method == "PUT" and request.target.endswith(".crc"):
+            released.wait()
+        return forward(request)
+
+    cloud.proxy.meddler = hold
+    try:
+        with cloud.server("--shutdown-grace", "1") as server:
+            server.connect().sql("CREATE TABLE t (id INT) USING DELTA")
+            server.stop()
+            assert "abandoning unfinished checksums" in server.log()
+    finally:
+        released.set()
 
 
 def test_a_failing_store_is_not_taken_for_a_damaged_or_missing_file(remote, cloud):

@@ -3,7 +3,7 @@
 use std::fs::OpenOptions;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use deltawire_cluster::Link;
 use deltawire_engine::Engine;
@@ -172,7 +172,8 @@ impl Server {
 
     /// Starts nothing new, and waits for what runs. After `hurry`, it waits only for writes.
     pub async fn stop(self, hurry: impl Future<Output = ()>) -> Result<()> {
-        let Shared { scheduler, sessions, .. } = &*self.shared;
+        let Shared { engine, scheduler, sessions, .. } = &*self.shared;
+        let started = Instant::now();
         scheduler.close();
         sessions.end_streams(&crate::errors::stream_shut_down());
         self.health.set_not_serving::<SparkConnectServiceServer<Service>>().await;
@@ -188,6 +189,10 @@ impl Server {
         }
         sessions.cancel_everything();
         let _ = timeout(RETURN_GRACE, until(|| scheduler.unfinished() == 0)).await;
+        let grace_left = self.grace.saturating_sub(started.elapsed());
+        if timeout(grace_left, engine.finish_background_work()).await.is_err() {
+            tracing::warn!("abandoning unfinished checksums, checkpoints or conversions");
+        }
         self.stopping.cancel();
         // Idle clients may never answer the goodbye, so their silence is no failure.
         timeout(CONNECTION_GRACE, self.serving).await.map_or(Ok(()), |outcome| Ok(outcome??))

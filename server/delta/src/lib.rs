@@ -5,6 +5,7 @@
 //! [`Transaction`] commits them.
 
 pub mod actions;
+mod background;
 pub mod change_feed;
 pub mod clustering;
 mod column_mapping;

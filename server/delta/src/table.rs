@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use crate::Snapshot;
+use crate::background::Background;
 use crate::clustering::FiltersSeen;
 use crate::errors::missing_table;
 use crate::log::{self, Listing};
@@ -27,6 +28,7 @@ pub struct Tables {
     /// Least recently used first.
     known: Arc<Mutex<IndexMap<Location, Arc<Shared>>>>,
     cache_bytes: usize,
+    background: Background,
 }
 
 /// A place that may hold a Delta table.
@@ -90,7 +92,7 @@ impl Tables {
     }
 
     pub fn with_cache_bytes(cache_bytes: usize) -> Self {
-        Self { known: Arc::default(), cache_bytes }
+        Self { known: Arc::default(), cache_bytes, background: Background::default() }
     }
 
     pub fn table(&self, store: Store) -> Table {
@@ -108,6 +110,11 @@ impl Tables {
     /// The memory that cached snapshots hold.
     pub fn cached_bytes(&self) -> usize {
         self.known.lock().values().map(|shared| shared.cached.lock().bytes()).sum()
+    }
+
+    /// Waits for the checksums, checkpoints and conversions that are due.
+    pub async fn finish_background_work(&self) {
+        self.background.finish().await;
     }
 
     /// Forgets the least recently used snapshots that don't fit. The newest always stays.
@@ -150,6 +157,10 @@ impl Table {
 
     pub fn location(&self) -> &Location {
         self.store.location()
+    }
+
+    pub(crate) fn background(&self) -> &Background {
+        &self.tables.background
     }
 
     pub fn filters_seen(&self) -> &Arc<FiltersSeen> {

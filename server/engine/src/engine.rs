@@ -61,6 +61,11 @@ impl Engine {
         Arc::new(Session::new(Arc::clone(self), identity))
     }
 
+    /// Waits for what commits have left to be written later.
+    pub async fn finish_background_work(&self) {
+        self.gate.finish_background_work().await;
+    }
+
     /// A folder of the warehouse for the server's own files.
     pub fn own_folder(&self, name: &str) -> Result<Store> {
         self.gate.unchecked_store(&self.warehouse.join(name)?)

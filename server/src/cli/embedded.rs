@@ -36,8 +36,7 @@ impl Embedded {
         Ok((Self { server, queries: queries.clone() }, channel))
     }
 
-    /// Also waits for what commits left to the background, as a table that only short runs write
-    /// would otherwise never get its checkpoints.
+    /// Also waits for retries and clean-ups, as no later run may come to make up for them.
     pub async fn stop(self) -> Result<()> {
         self.server.stop(std::future::ready(())).await?;
         let idle = until(|| self.queries.metrics().num_alive_tasks() == 0);

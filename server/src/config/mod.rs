@@ -105,7 +105,7 @@ pub struct Config {
     #[arg(long, value_name = "SECONDS", default_value_t = 300, help_heading = "Limits")]
     #[arg(value_parser = value_parser!(u64).range(1..))]
     pub result_timeout: u64,
-    /// How long running statements may take to finish after a signal
+    /// How long running statements and checkpoints may take to finish after a signal
     #[arg(long, value_name = "SECONDS", default_value_t = 30, help_heading = "Limits")]
     pub shutdown_grace: u64,
 

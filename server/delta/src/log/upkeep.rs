@@ -96,7 +96,7 @@ impl Table {
             }
             drop(running);
         };
-        if self.store().is_local() { work.await } else { drop(tokio::spawn(work)) }
+        if self.store().is_local() { work.await } else { drop(self.background().spawn(work)) }
     }
 
     async fn write_beside_commit(&self, due: FollowUp) -> Result<()> {
@@ -119,10 +119,10 @@ impl Table {
             return;
         }
         let table = self.clone();
-        tokio::spawn(async move {
+        self.background().spawn(async move {
             let mut rested = table.shared.rest_until.lock().await;
             if let Some(time) = rested.take() {
-                tokio::time::sleep_until(time).await;
+                table.background().rest_until(time).await;
             }
             let _alone = table.shared.checkpointing.lock().await;
             let Some(snapshot) = table.shared.next_checkpoint.lock().take() else { return };

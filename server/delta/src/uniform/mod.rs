@@ -87,7 +87,7 @@ impl Table {
             }
             outcome
         };
-        tokio::spawn(work).await.map_err(task_failed)?
+        self.background().spawn(work).await.map_err(task_failed)?
     }
 
     /// Why this server's last conversion failed, if it did.
@@ -106,7 +106,7 @@ impl Table {
     /// Converts in the background, unless the table's other formats are another engine's to keep,
     /// or it is a copy that nobody has written to.
     pub fn catch_up_later(self) {
-        tokio::spawn(async move {
+        self.background().clone().spawn(async move {
             let latest = self.require_latest().await?;
             let info = read_commit_info(self.store(), latest.version).await?.unwrap_or_default();
             let is_ours = info.text("engineInfo").is_some_and(|it| it.starts_with("deltawire/"));

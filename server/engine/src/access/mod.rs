@@ -70,6 +70,10 @@ impl Gate {
         self.private.is_some()
     }
 
+    pub async fn finish_background_work(&self) {
+        self.tables.finish_background_work().await;
+    }
+
     pub fn catalog_names(&self) -> Vec<String> {
         self.catalog.catalog_names()
     }
