@@ -136,6 +136,14 @@ def test_an_upload_that_fails_is_aborted(remote, cloud):
     assert any(it.method == "DELETE" and "uploadId=" in it.target for it in cloud.proxy.seen)
 
 
+def fill_disk(ballast, free_pages):
+    """Fills it and gives pages back, as a checkpoint may take some of those it counted first."""
+    disk = os.statvfs(ballast.parent)
+    with pytest.raises(OSError, match="No space left"):
+        ballast.write_bytes(bytes((disk.f_blocks + 1) * disk.f_bsize))
+    os.truncate(ballast, ballast.stat().st_size - free_pages * disk.f_bsize)
+
+
 @pytest.mark.unchecked_tables("they are on a disk that only the server sees")
 def test_a_full_disk_refuses_writes_and_loses_nothing(server, tmp_path):
     mount = 'mount -t tmpfs -o size=4m small "$0" && exec "$@"'
@@ -148,12 +156,9 @@ def test_a_full_disk_refuses_writes_and_loses_nothing(server, tmp_path):
         spark, chance = private.connect(), random.Random(0)
         ledger, names = Ledger(spark, f"{tmp_path}/t", vectors=True), Names(chance)
         ballast = Path(f"/proc/{private.pid}/root{tmp_path}/ballast")
-        ballast.touch()
         for free_pages in range(8):
             for statement in (ledger.append, ledger.merge, ledger.optimize, names.change):
-                disk = os.statvfs(ballast)
-                size = ballast.stat().st_size + (disk.f_bavail - free_pages) * disk.f_bsize
-                ballast.write_bytes(bytes(size))
+                fill_disk(ballast, free_pages)
                 statement(spark)
                 ballast.write_bytes(b"")
         ledger.audit_through(spark)
