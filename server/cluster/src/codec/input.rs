@@ -1,10 +1,11 @@
 //! Rows that another stage has made, as a leaf of a fragment.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
+use std::{fmt, io};
 
 use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
+use ballista_core::error::BallistaError;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result as PlanResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -164,10 +165,24 @@ impl ExecutionPlan for InputExec {
                 Ok(batch_of(&schema, columns, rows)?)
             }
             Err(error) => {
-                Err(DataFusionError::Shared(Arc::clone(failure.get_or_init(|| error.into()))))
+                let first = failure.get_or_init(|| retry_broken_transfer(error).into());
+                Err(DataFusionError::Shared(Arc::clone(first)))
             }
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map(restore))))
+    }
+}
+
+/// Ballista takes a transfer that breaks before its schema for an Arrow error, which fails the job.
+/// After an I/O error it runs the task again, and then finds out whether the files are lost.
+fn retry_broken_transfer(error: DataFusionError) -> DataFusionError {
+    match error.find_root() {
+        DataFusionError::External(cause)
+            if matches!(cause.downcast_ref(), Some(BallistaError::ArrowError(_))) =>
+        {
+            io::Error::other(cause.to_string()).into()
+        }
+        _ => error,
     }
 }
 
@@ -180,5 +195,36 @@ impl DisplayAs for InputExec {
 impl fmt::Debug for InputExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::error::ArrowError;
+    use ballista_core::client::BlockDataStream;
+    use ballista_core::serde::protobuf::FailedTask;
+    use ballista_core::serde::protobuf::failed_task::FailedReason;
+
+    use super::*;
+
+    fn as_reported(fetch: BallistaError) -> FailedTask {
+        let error = retry_broken_transfer(fetch.into_datafusion());
+        BallistaError::from(DataFusionError::Shared(error.into())).into()
+    }
+
+    #[tokio::test]
+    async fn a_transfer_that_breaks_before_its_schema_is_tried_again() {
+        let broken = || Err(ArrowError::IpcError("broken pipe".into()).into());
+        for body in [vec![], vec![broken()]] {
+            let error = BlockDataStream::try_new(stream::iter(body)).await.err().unwrap();
+            let task = as_reported(error.into());
+            assert!(task.retryable && task.count_to_failures, "{task:?}");
+        }
+    }
+
+    #[test]
+    fn lost_files_are_still_computed_again() {
+        let task = as_reported(BallistaError::FetchFailed("worker".into(), 1, 0, "gone".into()));
+        assert!(matches!(task.failed_reason, Some(FailedReason::FetchPartitionError(_))));
     }
 }
